@@ -1,0 +1,1 @@
+//! The `rankwise` command, as a library that other front ends can embed.

@@ -1,0 +1,3 @@
+//! The `rankwise` command.
+
+fn main() {}

@@ -1,0 +1,1 @@
+//! What moves where, as data.

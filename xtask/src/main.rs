@@ -1,0 +1,3 @@
+//! Suites and benchmarks that need tools other than Rust.
+
+fn main() {}
