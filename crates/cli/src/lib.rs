@@ -1,1 +1,54 @@
 //! The `rankwise` command, as a library that other front ends can embed.
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+
+/// Starts Rankwise jobs and times collectives.
+#[derive(Parser)]
+#[command(name = "rankwise", bin_name = "rankwise", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+impl Command {
+    fn execute(self) -> anyhow::Result<u8> {
+        match self {}
+    }
+}
+
+/// Runs the command line `args`, whose first item is the program's name, and gives its exit status.
+pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
+    match Cli::try_parse_from(args).map(|cli| cli.command.execute()) {
+        Ok(Ok(status)) => status,
+        Ok(Err(error)) => {
+            complain(&format!("{error:#}"));
+            1
+        }
+        Err(error) => explain_usage(&error),
+    }
+}
+
+/// Prints help, the version or a mistake in the command line, and gives the exit status.
+fn explain_usage(error: &clap::Error) -> u8 {
+    if error.kind() == ErrorKind::ValueValidation {
+        // The first line names the option, the value and the fault; the rest is boilerplate.
+        let text = error.to_string();
+        complain(text.lines().next().unwrap_or_default().trim_start_matches("error: "));
+    } else {
+        // Help that is piped into `head` has nowhere to report a failed write.
+        let _ = error.print();
+    }
+    if error.use_stderr() { 2 } else { 0 }
+}
+
+/// Unlike `eprintln!`, does not panic when stderr is closed.
+fn complain(message: &str) {
+    let _ = writeln!(io::stderr(), "rankwise: {message}");
+}

@@ -1,3 +1,7 @@
 //! The `rankwise` command.
 
-fn main() {}
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    rankwise_cli::main(std::env::args_os()).into()
+}
