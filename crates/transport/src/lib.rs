@@ -1,1 +1,45 @@
-//! How bytes move between ranks.
+//! How bytes move between Rankwise's ranks. This crate knows nothing of collectives.
+//!
+//! A rank is an [`Endpoint`] on a [`Host`], and its place in a group is a [`Link`]. The members of
+//! a group share one region of memory, in which each has a seat. Threads keep that region in their
+//! own address space and processes in their [`Job`]'s memory file; nothing else differs.
+//!
+//! A link moves bytes in three ways:
+//!
+//! - a *post* is a short record that one member writes and any member reads ([`Link::draft`]);
+//! - a *stream* carries any amount, a chunk at a time, through a small ring ([`Streams`]);
+//! - a *loan* lets a peer read or write a member's own buffer ([`Loans`]).
+//!
+//! None of them blocks. A member that cannot go on waits with a [`Waiter`], and learns from
+//! [`Link::departure`] when it never will.
+
+mod buffer;
+mod departure;
+mod endpoint;
+mod host;
+#[cfg(target_os = "linux")]
+mod job;
+#[cfg(not(target_os = "linux"))]
+#[path = "job/unsupported.rs"]
+mod job;
+mod link;
+mod loan;
+mod note;
+mod protocol;
+mod region;
+mod stream;
+mod wait;
+
+pub use buffer::Buffer;
+pub use departure::{Departure, Report};
+pub use endpoint::Endpoint;
+pub use host::{Host, JoinError};
+pub use job::Job;
+pub use link::Link;
+pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
+pub use region::{LANES, POST_BYTES, ROUNDS, Ticket};
+pub use stream::{Rings, Streams};
+pub use wait::{Alarm, Waiter};
+
+/// The most ranks that one host can hold in one world.
+pub const MAX_RANKS: usize = 4096;

@@ -1,0 +1,61 @@
+//! Memory for users' arrays that every rank on the host can borrow.
+
+use crate::host::Host;
+use crate::job::Block;
+use memmap2::MmapMut;
+use std::alloc::{self, Layout};
+use std::io;
+use std::ptr::NonNull;
+
+/// Below a page, data travels in a post and is never borrowed.
+const PAGE: usize = 4096;
+
+enum Backing {
+    Heap(Layout),
+    Private { _map: MmapMut },
+    Shared { _block: Block },
+}
+
+/// Zeroed memory that every rank on the host can borrow.
+pub struct Buffer {
+    start: NonNull<u8>,
+    backing: Backing,
+}
+
+// SAFETY: a buffer owns its memory, as a `Box<[u8]>` does.
+unsafe impl Send for Buffer {}
+// SAFETY: as above.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// Memory of the given size and alignment.
+    pub fn new(host: &Host, layout: Layout) -> io::Result<Self> {
+        let (start, backing) = if layout.size() < PAGE || layout.align() > PAGE {
+            let layout = Layout::from_size_align(layout.size().max(1), layout.align())
+                .map_err(io::Error::other)?;
+            // SAFETY: the size is not zero.
+            (unsafe { alloc::alloc_zeroed(layout) }, Backing::Heap(layout))
+        } else if let Some(job) = host.job().filter(|_| !host.is_inherited()) {
+            let block = Block::new(job.file(), layout.size())?;
+            (block.base(), Backing::Shared { _block: block })
+        } else {
+            let mut map = MmapMut::map_anon(layout.size())?;
+            (map.as_mut_ptr(), Backing::Private { _map: map })
+        };
+        Ok(Self { start: NonNull::new(start).ok_or(io::ErrorKind::OutOfMemory)?, backing })
+    }
+
+    /// The first byte.
+    pub fn start(&self) -> NonNull<u8> {
+        self.start
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Backing::Heap(layout) = self.backing {
+            // SAFETY: `new` allocated it with this layout.
+            unsafe { alloc::dealloc(self.start.as_ptr(), layout) };
+        }
+    }
+}

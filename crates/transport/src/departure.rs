@@ -1,0 +1,76 @@
+//! Why a rank no longer takes part.
+
+use crate::note::Note;
+use crate::protocol::Status;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// Why a member no longer takes part in a group.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Departure {
+    /// It ended normally, or dropped the group.
+    Finished,
+    /// It failed. The text completes the sentence "rank 2 …", as in "was killed by signal 9".
+    Failed(String),
+    /// It is alive, but got an error in this group and makes no more calls there.
+    GaveUp {
+        /// The error's kind, in the caller's own numbering.
+        kind: u32,
+        /// The member at fault.
+        culprit: Option<usize>,
+        /// The error's text.
+        message: String,
+    },
+}
+
+/// What a process told its launcher before it ended.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Report {
+    /// Its last panic, which it may have caught.
+    pub panic: Option<String>,
+    /// The first error that a call gave it.
+    pub error: Option<String>,
+    /// The other process that is at fault for that error.
+    pub blames: Option<usize>,
+}
+
+/// The details of a [`Departure`] in shared memory. The [`Status`] that follows publishes them.
+#[repr(C)]
+pub(crate) struct Farewell {
+    kind: AtomicU32,
+    culprit: AtomicU32,
+    error: Note,
+    failure: Note,
+}
+
+impl Farewell {
+    pub fn write(&self, departure: &Departure) -> Status {
+        match departure {
+            Departure::Finished => Status::Finished,
+            Departure::Failed(cause) => {
+                self.failure.write(cause);
+                Status::Failed
+            }
+            Departure::GaveUp { kind, culprit, message } => {
+                self.kind.store(*kind, Relaxed);
+                self.culprit.store(culprit.map_or(0, |rank| rank as u32 + 1), Relaxed);
+                self.error.write(message);
+                Status::GaveUp
+            }
+        }
+    }
+
+    /// The first reason that the member gave: an error outranks whatever it did next.
+    pub fn read(&self, status: Status) -> Option<Departure> {
+        if status == Status::Present {
+            return None;
+        }
+        Some(match self.error.read() {
+            Some(message) => Departure::GaveUp {
+                kind: self.kind.load(Relaxed),
+                culprit: (self.culprit.load(Relaxed) as usize).checked_sub(1),
+                message,
+            },
+            None => self.failure.read().map_or(Departure::Finished, Departure::Failed),
+        })
+    }
+}

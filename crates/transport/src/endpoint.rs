@@ -1,0 +1,72 @@
+//! A rank, apart from the groups that it belongs to.
+
+use crate::departure::Departure;
+use crate::host::Host;
+use crate::protocol::{Bell, Status, fence};
+use crate::region::Region;
+use std::sync::Arc;
+
+/// A rank. It is numbered by its place in its first group, whose region holds its bell and fate.
+pub struct Endpoint {
+    first: Arc<Region>,
+    number: usize,
+    /// The process that each rank of the first group runs in.
+    processes: Arc<[u32]>,
+}
+
+impl Endpoint {
+    pub(crate) fn new(first: Arc<Region>, number: usize, processes: Arc<[u32]>) -> Arc<Self> {
+        Arc::new(Self { first, number, processes })
+    }
+
+    /// The machine that this rank runs on.
+    #[inline]
+    pub fn host(&self) -> &Arc<Host> {
+        self.first.host()
+    }
+
+    /// This rank's number in its first group.
+    #[inline]
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    pub(crate) fn process(&self, number: usize) -> u32 {
+        self.processes[number]
+    }
+
+    #[inline]
+    pub(crate) fn bell(&self, number: usize) -> &Bell {
+        &self.first.seat(number).bell
+    }
+
+    /// Ends the rank in all its groups at once. Only the first call counts.
+    pub fn end(&self, departure: &Departure) {
+        if self.host().is_inherited() || self.first.fate(self.number).get() != Status::Present {
+            return;
+        }
+        let status = self.first.seat(self.number).fate.write(departure);
+        self.first.fate(self.number).leave(status);
+        self.ring_all(0..self.processes.len());
+    }
+
+    pub(crate) fn ring_all(&self, numbers: impl Iterator<Item = usize>) {
+        fence();
+        numbers.for_each(|number| self.bell(number).ring(None));
+    }
+
+    /// Why rank `number` has ended, if it has.
+    pub(crate) fn fate(&self, number: usize) -> Option<Departure> {
+        let own_word = || self.first.seat(number).fate.read(self.first.fate(number).get());
+        own_word().or_else(|| {
+            let death = self.host().job()?.death(self.process(number) as usize)?;
+            // It may have spoken between the first look and its death.
+            own_word().or(Some(death))
+        })
+    }
+
+    /// Whether rank `number` can never again touch memory.
+    pub(crate) fn is_dead(&self, number: usize) -> bool {
+        self.host().job().is_some_and(|job| job.is_dead(self.process(number) as usize))
+    }
+}

@@ -1,0 +1,126 @@
+//! The job's memory file, and mappings of parts of it.
+
+use super::registry::forks;
+use rustix::fs::{FallocateFlags, MemfdFlags, Mode, fallocate, fchmod, memfd_create};
+use rustix::mm::{self, Advice, MapFlags, ProtFlags};
+use rustix::process::{Resource, getrlimit};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// Every part starts at a multiple of this, which suits any page size and huge pages too.
+pub(super) const GRAIN: u64 = 2 << 20;
+
+/// The file. Its first word counts the grains handed out; none is ever handed out twice, so a
+/// stale mapping can never show another's data.
+pub(crate) struct MemoryFile {
+    descriptor: OwnedFd,
+    head: Mapping,
+}
+
+impl MemoryFile {
+    /// A new file whose first `head` bytes are set aside and mapped.
+    pub(super) fn create(head: usize) -> io::Result<Self> {
+        let descriptor = memfd_create("rankwise", MemfdFlags::CLOEXEC)?;
+        fchmod(&descriptor, Mode::RUSR | Mode::WUSR)?;
+        grow(descriptor.as_fd(), head as u64)?;
+        let file = Self::open(descriptor, head)?;
+        file.reserve(head)?;
+        Ok(file)
+    }
+
+    pub(super) fn open(descriptor: OwnedFd, head: usize) -> io::Result<Self> {
+        Ok(Self { head: Mapping::new(descriptor.as_fd(), 0, head)?, descriptor })
+    }
+
+    pub(super) fn descriptor(&self) -> BorrowedFd<'_> {
+        self.descriptor.as_fd()
+    }
+
+    pub(super) fn head(&self) -> *mut u8 {
+        self.head.base
+    }
+
+    /// Sets aside `bytes` of zeros, which take no memory until they are touched.
+    pub fn reserve(&self, bytes: usize) -> io::Result<u64> {
+        // SAFETY: the file opens with this word.
+        let grains = unsafe { AtomicU64::from_ptr(self.head().cast()) };
+        let offset = grains.fetch_add((bytes as u64).div_ceil(GRAIN), Relaxed) * GRAIN;
+        grow(self.descriptor(), offset + bytes as u64)?;
+        Ok(offset)
+    }
+
+    pub fn map(&self, offset: u64, bytes: usize) -> io::Result<Mapping> {
+        Mapping::new(self.descriptor(), offset, bytes)
+    }
+}
+
+/// Makes the file at least `length` long. Unlike truncation, this cannot undo another's growth.
+fn grow(file: BorrowedFd, length: u64) -> io::Result<()> {
+    // Past this limit the system would not refuse, but kill the process.
+    if getrlimit(Resource::Fsize).current.is_some_and(|limit| length > limit) {
+        let text = "the job's shared memory would pass the limit on file size (ulimit -f)";
+        return Err(io::Error::new(io::ErrorKind::FileTooLarge, text));
+    }
+    commit(file, length - 1, 1)
+}
+
+/// Takes the memory now, so that a shortage is an error here and not a fault at first touch.
+pub(super) fn commit(file: BorrowedFd, offset: u64, bytes: u64) -> io::Result<()> {
+    Ok(rustix::io::retry_on_intr(|| fallocate(file, FallocateFlags::empty(), offset, bytes))?)
+}
+
+/// A part of the file in this process's address space. A forked child does not inherit it.
+pub(crate) struct Mapping {
+    base: *mut u8,
+    bytes: usize,
+    forks: u32,
+}
+
+// SAFETY: a mapping only hands out raw pointers.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    fn new(file: BorrowedFd, offset: u64, bytes: usize) -> io::Result<Self> {
+        let access = ProtFlags::READ | ProtFlags::WRITE;
+        // SAFETY: the system picks a free address.
+        let base = unsafe {
+            mm::mmap(std::ptr::null_mut(), bytes, access, MapFlags::SHARED, file, offset)
+        }?;
+        let mapping = Self { base: base.cast(), bytes, forks: forks() };
+        mapping.advise(Advice::LinuxDontFork)?;
+        Ok(mapping)
+    }
+
+    #[inline]
+    pub fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    pub(super) fn is_inherited(&self) -> bool {
+        self.forks != forks()
+    }
+
+    fn advise(&self, advice: Advice) -> io::Result<()> {
+        // SAFETY: the range is this mapping's own, and nothing holds a reference to plain data in it.
+        Ok(unsafe { mm::madvise(self.base.cast(), self.bytes, advice) }?)
+    }
+
+    /// Gives the memory back to the system, whoever else still has it mapped.
+    pub fn discard(&self) {
+        // On failure the memory is merely kept until the job ends.
+        let _ = self.advise(Advice::LinuxRemove);
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // In a forked child the addresses may have been given to something else.
+        if !self.is_inherited() {
+            // SAFETY: the range is this mapping's own, and nothing uses it any more.
+            let _ = unsafe { mm::munmap(self.base.cast(), self.bytes) };
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The launcher's side of a job.
+
+use super::control::{self, NEVER_JOINED, Vitals};
+use super::file::MemoryFile;
+use super::{JOB_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
+use crate::MAX_RANKS;
+use crate::departure::Report;
+use crate::host::allowed_cores;
+use crate::region::Offsets;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+/// The memory of a job of processes, as its launcher holds it.
+///
+/// A rank opens it through the launcher's entry in `/proc`, which only the same user may do. No
+/// descriptor is inherited, so wrappers that close theirs do no harm.
+pub struct Job {
+    file: MemoryFile,
+    size: usize,
+}
+
+impl Job {
+    /// A job for `size` processes, which share the cores that this thread may use now.
+    pub fn create(size: usize) -> io::Result<Self> {
+        if !(1..=MAX_RANKS).contains(&size) {
+            let text = format!("a job has 1 to {MAX_RANKS} ranks, not {size}");
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
+        }
+        let file = MemoryFile::create(control::head_bytes(size))?;
+        let mut token = [0; 8];
+        rustix::rand::getrandom(&mut token, rustix::rand::GetRandomFlags::empty())?;
+        let control = file.control();
+        control.token.store(u64::from_ne_bytes(token), Relaxed);
+        control.version.store(control::version(), Relaxed);
+        control.size.store(size as u32, Relaxed);
+        control.core_limit.store(allowed_cores(), Relaxed);
+        control.census.ranks.store(size as u32, Relaxed);
+        control.world.store(file.reserve(Offsets::new(size).total())?, Relaxed);
+        Ok(Self { file, size })
+    }
+
+    /// The variables that make a process `rank` of this job.
+    pub fn environment(&self, rank: usize) -> Vec<(&'static str, String)> {
+        let (launcher, descriptor) = (std::process::id(), self.file.descriptor().as_raw_fd());
+        let token = self.file.control().token.load(Relaxed);
+        vec![
+            (JOB_VARIABLE, format!("{launcher}:{descriptor}:{token}")),
+            (RANK_VARIABLE, rank.to_string()),
+            (SIZE_VARIABLE, self.size.to_string()),
+        ]
+    }
+
+    /// Tells the other ranks how the process started for `rank` ended.
+    pub fn record_exit(&self, rank: usize, status: ExitStatus) {
+        let vitals = &self.file.control().vitals[..self.size][rank];
+        let _ = vitals.process_id.compare_exchange(0, NEVER_JOINED, Relaxed, Relaxed);
+        vitals.exit.store(Vitals::EXITED | status.into_raw() as u32, Release);
+    }
+
+    /// What `rank` has said of its troubles.
+    pub fn report(&self, rank: usize) -> Report {
+        assert!(rank < self.size);
+        // SAFETY: the head was mapped for `size` ranks.
+        let words = unsafe { self.file.last_words(rank) };
+        let blames = (words.blames.load(Acquire) as usize).checked_sub(1);
+        Report {
+            panic: words.panic.read(),
+            error: words.error.read(),
+            blames: blames.filter(|&other| other != rank && other < self.size),
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! A rank's side of a job.
+
+use super::control::{self, Control, LastWords, MASK_WORDS, Vitals};
+use super::file::MemoryFile;
+use super::{JOB_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
+use crate::MAX_RANKS;
+use crate::departure::Departure;
+use crate::host::{Census, JoinError};
+use crate::region::Ticket;
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::time::{Duration, Instant};
+
+/// How long the news of a death is held back for the launcher to add the cause.
+const INQUEST: Duration = Duration::from_millis(25);
+/// The status of a Rust program that panicked.
+const PANICKED: i32 = 101;
+
+/// This process's place in a job. It is kept until the process ends.
+pub(crate) struct Membership {
+    file: &'static MemoryFile,
+    rank: usize,
+    size: usize,
+}
+
+fn variable<T>(name: &'static str, parse: impl Fn(&str) -> Option<T>) -> Result<T, JoinError> {
+    let value = std::env::var_os(name).unwrap_or_default().to_string_lossy().into_owned();
+    parse(value.trim()).ok_or(JoinError::Variable { name, value })
+}
+
+/// Opens the launcher's file, and makes sure that it is the job's before anything is mapped.
+fn open(size: usize) -> Result<MemoryFile, JoinError> {
+    let (launcher, descriptor, token) = variable(JOB_VARIABLE, |text| {
+        let (launcher, rest) = text.split_once(':')?;
+        let (descriptor, token) = rest.split_once(':')?;
+        Some((launcher.parse().ok()?, descriptor.parse::<u32>().ok()?, token.parse::<u64>().ok()?))
+    })?;
+    let unreachable = |cause| JoinError::Unreachable { launcher, cause };
+    let ended = || unreachable(io::Error::other("that job has ended"));
+    let path = format!("/proc/{launcher}/fd/{descriptor}");
+    if !fs::read_link(&path).map_err(unreachable)?.to_string_lossy().starts_with("/memfd:rankwise")
+    {
+        return Err(ended());
+    }
+    let file = File::options().read(true).write(true).open(path).map_err(unreachable)?;
+    let word = |offset: usize| {
+        let mut bytes = [0; 8];
+        file.read_exact_at(&mut bytes, offset as u64).map(|()| u64::from_ne_bytes(bytes))
+    };
+    if word(std::mem::offset_of!(Control, token))? != token {
+        return Err(ended());
+    }
+    if word(std::mem::offset_of!(Control, version))? != control::version() {
+        return Err(JoinError::Version);
+    }
+    let file = MemoryFile::open(file.into(), control::head_bytes(size))?;
+    if file.control().size.load(Relaxed) as usize != size {
+        return Err(JoinError::Variable { name: SIZE_VARIABLE, value: size.to_string() });
+    }
+    Ok(file)
+}
+
+fn descends_from(ancestor: u32) -> bool {
+    let parent = |process: &u32| {
+        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
+    };
+    std::iter::successors(parent(&std::process::id()), parent).any(|process| process == ancestor)
+}
+
+impl Membership {
+    /// Takes the place that the environment names. `None` if it names none, or an ancestor's.
+    pub fn join() -> Result<Option<Self>, JoinError> {
+        if std::env::var_os(JOB_VARIABLE).is_none() {
+            return Ok(None);
+        }
+        let number = |text: &str| text.parse::<usize>().ok();
+        let size = variable(SIZE_VARIABLE, |text| number(text).filter(|&size| size <= MAX_RANKS))?;
+        let rank = variable(RANK_VARIABLE, |text| number(text).filter(|&rank| rank < size))?;
+        super::watch_forks();
+        let file = open(size)?;
+        let place = &file.control().vitals[rank].process_id;
+        match place.compare_exchange(0, std::process::id(), Relaxed, Relaxed) {
+            Ok(_) => {}
+            Err(holder) if descends_from(holder) => return Ok(None),
+            Err(_) => return Err(JoinError::Taken { rank }),
+        }
+        // The kernel writes the lifeline when the process dies, so it must stay mapped till then.
+        let file: &'static MemoryFile = Box::leak(Box::new(file));
+        file.control().vitals[rank].lifeline.hold()?;
+        let membership = Self { file, rank, size };
+        membership.count_cores()?;
+        Ok(Some(membership))
+    }
+
+    /// The job has the cores that any of its processes may use. One process's own mask says little,
+    /// since launchers bind each to a share.
+    fn count_cores(&self) -> io::Result<()> {
+        let (control, allowed) = (self.file.control(), rustix::thread::sched_getaffinity(None)?);
+        for word in 0..MASK_WORDS {
+            let bits = (0..64).filter(|bit| allowed.is_set(64 * word + bit));
+            control.affinity[word].fetch_or(bits.map(|bit| 1 << bit).sum(), AcqRel);
+        }
+        // A read-modify-write sees the latest mask, so the last process to join counts them all.
+        let cores: u32 = control.affinity.iter().map(|w| w.fetch_or(0, AcqRel).count_ones()).sum();
+        control.census.cores.fetch_max(cores.min(control.core_limit.load(Relaxed)), Relaxed);
+        Ok(())
+    }
+
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn file(&self) -> &MemoryFile {
+        self.file
+    }
+
+    pub fn world(&self) -> Ticket {
+        Ticket(self.file.control().world.load(Relaxed))
+    }
+
+    #[inline]
+    pub fn census(&self) -> &Census {
+        &self.file.control().census
+    }
+
+    fn last_words(&self, rank: usize) -> &LastWords {
+        assert!(rank < self.size);
+        // SAFETY: the head was mapped for `size` ranks.
+        unsafe { self.file.last_words(rank) }
+    }
+
+    pub fn note_panic(&self, text: &str) {
+        self.last_words(self.rank).panic.write(text);
+    }
+
+    /// Keeps the first error only.
+    pub fn note_error(&self, text: &str, culprit: Option<usize>) {
+        let words = self.last_words(self.rank);
+        let blames = culprit.unwrap_or(self.rank) as u32 + 1;
+        if words.blames.compare_exchange(0, blames, Relaxed, Relaxed).is_ok() {
+            words.error.write(text);
+        }
+    }
+
+    fn vitals(&self, rank: usize) -> &Vitals {
+        &self.file.control().vitals[rank]
+    }
+
+    /// The lifeline outranks the launcher, whose child may be a wrapper round the real process.
+    pub fn is_dead(&self, rank: usize) -> bool {
+        let vitals = self.vitals(rank);
+        vitals.lifeline.is_cut().unwrap_or_else(|| vitals.exit.load(Acquire) != 0)
+    }
+
+    /// The status of a dead process, if the launcher learns it soon enough.
+    fn inquest(&self, rank: usize) -> Option<ExitStatus> {
+        let (exit, start) = (&self.vitals(rank).exit, Instant::now());
+        while exit.load(Relaxed) == 0 && start.elapsed() < INQUEST {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        let word = exit.compare_exchange(0, Vitals::UNEXPLAINED, Relaxed, Relaxed).err()?;
+        (word & Vitals::EXITED != 0).then(|| ExitStatus::from_raw((word ^ Vitals::EXITED) as i32))
+    }
+
+    /// How the process `rank` ended, if it has.
+    pub fn death(&self, rank: usize) -> Option<Departure> {
+        if !self.is_dead(rank) {
+            return None;
+        }
+        let ending = self.inquest(rank).map(|status| (status.code(), status.signal()));
+        Some(Departure::Failed(match (ending, self.last_words(rank).panic.read()) {
+            (Some((Some(0), _)), _) => return Some(Departure::Finished),
+            (Some((Some(PANICKED), _) | (_, Some(libc::SIGABRT))), Some(panic)) => panic,
+            (Some((Some(code), _)), _) => format!("exited with status {code}"),
+            (Some((_, Some(signal))), _) => format!("was killed by signal {signal}"),
+            _ => "was killed or crashed".into(),
+        }))
+    }
+}

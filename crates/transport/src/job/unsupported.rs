@@ -1,0 +1,98 @@
+//! Jobs of processes need Linux. Elsewhere these types have no values, and ranks are threads.
+
+use crate::departure::{Departure, Report};
+use crate::host::{Census, JoinError};
+use crate::region::Ticket;
+use std::io;
+
+/// The memory of a job of processes, which this system cannot provide.
+pub enum Job {}
+
+impl Job {
+    /// Always an error on this system.
+    pub fn create(_size: usize) -> io::Result<Self> {
+        Err(io::Error::new(io::ErrorKind::Unsupported, "jobs of processes need Linux"))
+    }
+
+    /// The variables that make a process a rank of this job.
+    pub fn environment(&self, _rank: usize) -> Vec<(&'static str, String)> {
+        match *self {}
+    }
+
+    /// Tells the other ranks how a process ended.
+    pub fn record_exit(&self, _rank: usize, _status: std::process::ExitStatus) {
+        match *self {}
+    }
+
+    /// What a rank has said of its troubles.
+    pub fn report(&self, _rank: usize) -> Report {
+        match *self {}
+    }
+}
+
+pub(crate) enum Never {}
+pub(crate) use {Never as Mapping, Never as Membership};
+
+/// Methods that can never be called, since their receiver cannot exist.
+macro_rules! uncallable {
+    ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
+        impl Never {
+            $(pub fn $name(&self, $(_: $argument),*) -> $result { match *self {} })*
+        }
+    };
+}
+
+uncallable! {
+    base() -> *mut u8;
+    census() -> &Census;
+    death(usize) -> Option<Departure>;
+    discard() -> ();
+    file() -> &Never;
+    is_dead(usize) -> bool;
+    map(u64, usize) -> io::Result<Mapping>;
+    note_error(&str, Option<usize>) -> ();
+    note_panic(&str) -> ();
+    rank() -> usize;
+    reserve(usize) -> io::Result<u64>;
+    size() -> usize;
+    world() -> Ticket;
+}
+
+impl Never {
+    pub fn join() -> Result<Option<Self>, JoinError> {
+        Ok(None)
+    }
+}
+
+pub(crate) enum Block {}
+
+impl Block {
+    pub fn new(file: &Never, _bytes: usize) -> io::Result<Self> {
+        match *file {}
+    }
+
+    pub fn base(&self) -> *mut u8 {
+        match *self {}
+    }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Share {
+    pub offset: u64,
+    pub bytes: usize,
+    pub base: usize,
+}
+
+pub(crate) fn locate(_address: usize) -> Option<Share> {
+    None
+}
+
+pub(crate) fn registry_version() -> u64 {
+    0
+}
+
+pub(crate) fn forks() -> u32 {
+    0
+}
+
+pub(crate) fn watch_forks() {}

@@ -1,0 +1,248 @@
+//! The memory that the members of one group share, and where each thing lies in it.
+//!
+//! ```text
+//! header | standings | fates | seat 0 | seat 1 | ..
+//! seat:    Seat | posts | filled counters | consumed counters | staging
+//! ```
+//!
+//! Most of it is never touched, and so costs address space only.
+
+use crate::departure::Farewell;
+use crate::host::Host;
+use crate::job::Mapping;
+use crate::loan::LoanRecord;
+use crate::protocol::{Bell, Claim, Counter, Standing};
+use memmap2::{MmapOptions, MmapRaw};
+use std::io;
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::AcqRel};
+
+/// The posts that a member can publish in one call.
+pub const ROUNDS: usize = 8;
+/// The most that a post holds.
+pub const POST_BYTES: usize = POST_STRIDE - size_of::<AtomicU64>();
+/// The streams that can run from one member to another in one call.
+pub const LANES: usize = 32;
+
+/// Not a multiple of the page size, so that successive posts fall in different cache sets.
+const POST_STRIDE: usize = 34 * 1024 + 256;
+const PAGE: usize = 4096;
+
+/// Keeps a value apart from its neighbours, also where processors fetch cache lines in pairs.
+#[repr(C, align(128))]
+pub(crate) struct Line<T>(T);
+
+impl<T> Deref for Line<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+#[repr(C)]
+struct Header {
+    /// The members that have let go of the region. The last one frees it.
+    released: AtomicU32,
+}
+
+/// The part of a seat whose size is fixed. Only the seat's member writes it, but for the bell.
+#[repr(C)]
+pub(crate) struct Seat {
+    pub completed: Line<AtomicU64>,
+    pub claim: Line<Claim>,
+    pub returned: Line<Counter>,
+    pub bell: Line<Bell>,
+    pub loan: Line<LoanRecord>,
+    pub farewell: Farewell,
+    /// Why the rank itself ended. Like the bell, it is used in a rank's first group only.
+    pub fate: Farewell,
+}
+
+/// Byte offsets that follow from the number of members.
+#[derive(Clone, Copy)]
+pub(crate) struct Offsets {
+    size: usize,
+    seats: usize,
+    stride: usize,
+    consumed: usize,
+    staging: usize,
+}
+
+impl Offsets {
+    const STANDINGS: usize = size_of::<Line<Header>>();
+    const POSTS: usize = size_of::<Seat>();
+    const FILLED: usize = Self::POSTS + 2 * ROUNDS * POST_STRIDE;
+
+    pub fn new(size: usize) -> Self {
+        let consumed = Self::FILLED + outlets(size) * size_of::<Line<Counter>>();
+        let staging = (consumed + size * LANES * size_of::<Counter>()).next_multiple_of(PAGE);
+        Self {
+            size,
+            seats: (Self::STANDINGS + 2 * size * size_of::<Standing>()).next_multiple_of(PAGE),
+            stride: staging + staging_bytes(size),
+            consumed,
+            staging,
+        }
+    }
+
+    pub fn total(&self) -> usize {
+        self.seats + self.size * self.stride
+    }
+}
+
+/// The streams that one member can write in one call.
+pub(crate) fn outlets(size: usize) -> usize {
+    2 * size + 2 * LANES
+}
+
+/// The room that one member has for the rings of all its streams.
+pub(crate) fn staging_bytes(size: usize) -> usize {
+    (2 << 20) + size * PAGE
+}
+
+/// Names a new region to the members that are to attach to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub u64);
+
+enum Backing {
+    /// The ticket is the address of this box, which the last member frees.
+    Private(*mut MmapRaw),
+    Shared(Mapping),
+}
+
+/// One member's hold on a region.
+pub(crate) struct Region {
+    base: *mut u8,
+    offsets: Offsets,
+    backing: Backing,
+    host: Arc<Host>,
+}
+
+// SAFETY: the region is memory made for sharing, reached through atomics and raw pointers.
+unsafe impl Send for Region {}
+// SAFETY: as above.
+unsafe impl Sync for Region {}
+
+impl Region {
+    /// Sets aside zeroed memory for a group of `size`. It is freed when `size` holds have ended.
+    pub fn reserve(host: &Host, size: usize) -> io::Result<Ticket> {
+        let bytes = Offsets::new(size).total();
+        Ok(Ticket(match host.job() {
+            Some(job) => job.file().reserve(bytes)?,
+            None => {
+                let map = MmapOptions::new().len(bytes).no_reserve_swap().map_anon()?;
+                Box::into_raw(Box::new(MmapRaw::from(map))).expose_provenance() as u64
+            }
+        }))
+    }
+
+    /// # Safety
+    ///
+    /// The ticket was reserved on this host for `size` members, and is used at most `size` times.
+    pub unsafe fn attach(host: &Arc<Host>, ticket: Ticket, size: usize) -> io::Result<Self> {
+        let offsets = Offsets::new(size);
+        let (base, backing) = match host.job() {
+            Some(job) => {
+                let mapping = job.file().map(ticket.0, offsets.total())?;
+                (mapping.base(), Backing::Shared(mapping))
+            }
+            None => {
+                let map = std::ptr::with_exposed_provenance_mut::<MmapRaw>(ticket.0 as usize);
+                // SAFETY: the box lives until every member, this one included, has let go.
+                (unsafe { (*map).as_mut_ptr() }, Backing::Private(map))
+            }
+        };
+        Ok(Self { base, offsets, backing, host: Arc::clone(host) })
+    }
+
+    #[inline]
+    pub fn host(&self) -> &Arc<Host> {
+        &self.host
+    }
+
+    /// # Safety
+    ///
+    /// The layout puts a `T` at `offset`, and `T` is made of atomics for which zero is valid.
+    #[inline]
+    unsafe fn at<T>(&self, offset: usize) -> &T {
+        // SAFETY: the caller's promise.
+        unsafe { &*self.base.add(offset).cast() }
+    }
+
+    #[inline]
+    fn seat_offset(&self, member: usize) -> usize {
+        assert!(member < self.offsets.size);
+        self.offsets.seats + member * self.offsets.stride
+    }
+
+    #[inline]
+    pub fn seat(&self, member: usize) -> &Seat {
+        // SAFETY: a seat opens with its fixed part.
+        unsafe { self.at(self.seat_offset(member)) }
+    }
+
+    /// The standings lie together, so that a look at all of them costs few cache lines.
+    #[inline]
+    pub fn standing(&self, member: usize) -> &Standing {
+        assert!(member < self.offsets.size);
+        // SAFETY: there are `size` standings and then `size` fates.
+        unsafe { self.at(Offsets::STANDINGS + member * size_of::<Standing>()) }
+    }
+
+    /// How the rank itself stands, if this is its first group.
+    pub fn fate(&self, member: usize) -> &Standing {
+        assert!(member < self.offsets.size);
+        let index = self.offsets.size + member;
+        // SAFETY: there are `size` standings and then `size` fates.
+        unsafe { self.at(Offsets::STANDINGS + index * size_of::<Standing>()) }
+    }
+
+    /// A post's stamp, and the bytes that follow it in the same cache line and beyond.
+    #[inline]
+    pub fn post(&self, seat: usize, round: usize, side: bool) -> (&AtomicU64, *mut u8) {
+        assert!(round < ROUNDS);
+        let index = 2 * round + usize::from(side);
+        let offset = self.seat_offset(seat) + Offsets::POSTS + index * POST_STRIDE;
+        // SAFETY: a post opens with its stamp.
+        (unsafe { self.at(offset) }, self.base.wrapping_add(offset + size_of::<AtomicU64>()))
+    }
+
+    /// The chunks that `writer` has sent through `outlet`.
+    pub fn filled(&self, writer: usize, outlet: usize) -> &Counter {
+        assert!(outlet < outlets(self.offsets.size));
+        let offset = Offsets::FILLED + outlet * size_of::<Line<Counter>>();
+        // SAFETY: the index was checked against the length of the array.
+        unsafe { self.at(self.seat_offset(writer) + offset) }
+    }
+
+    /// The chunks that `reader` has finished with, of the stream from `writer` in `lane`.
+    pub fn consumed(&self, reader: usize, writer: usize, lane: usize) -> &Counter {
+        assert!(writer < self.offsets.size && lane < LANES);
+        let offset = self.offsets.consumed + (writer * LANES + lane) * size_of::<Counter>();
+        // SAFETY: the index was checked against the length of the array.
+        unsafe { self.at(self.seat_offset(reader) + offset) }
+    }
+
+    pub fn staging(&self, member: usize) -> *mut u8 {
+        self.base.wrapping_add(self.seat_offset(member) + self.offsets.staging)
+    }
+}
+
+impl Drop for Region {
+    fn drop(&mut self) {
+        if self.host.is_inherited() {
+            return;
+        }
+        // SAFETY: the region opens with its header.
+        let header: &Header = unsafe { self.at(0) };
+        if header.released.fetch_add(1, AcqRel) as usize + 1 == self.offsets.size {
+            match &self.backing {
+                // SAFETY: every other member has let go, so this is the last use of the box.
+                Backing::Private(map) => drop(unsafe { Box::from_raw(*map) }),
+                Backing::Shared(mapping) => mapping.discard(),
+            }
+        }
+    }
+}

@@ -1,0 +1,235 @@
+//! Streams: any number of bytes from one member to others, a chunk at a time, through a ring of
+//! slots that is small enough to stay in cache.
+//!
+//! A member's staging memory is dealt out to its streams afresh in each call.
+
+use crate::link::Link;
+use crate::protocol::Counter;
+use crate::region::{self, LANES};
+use std::ops::Range;
+
+const LINE: usize = 64;
+const MOST_SLOTS: usize = 4;
+
+/// The shape of every ring in one call. All members must use the same.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Rings {
+    slot_bytes: usize,
+    /// A power of two.
+    slots: usize,
+}
+
+impl Rings {
+    /// Rings for a group of `size` whose members write up to `outlets` streams each. A slot holds
+    /// `wanted` bytes if there is room. `None` if it cannot even hold `least`.
+    pub fn new(size: usize, outlets: usize, least: usize, wanted: usize) -> Option<Self> {
+        let ring = region::staging_bytes(size) / outlets.max(1) / LINE * LINE;
+        let slot_bytes =
+            wanted.min(ring / 2 / LINE * LINE).max(least).max(1).next_multiple_of(LINE);
+        let slots = 1 << (ring / slot_bytes).min(MOST_SLOTS).checked_ilog2()?;
+        (outlets <= region::outlets(size)).then_some(Self { slot_bytes, slots })
+    }
+
+    /// The most that one chunk can hold.
+    pub fn slot_bytes(&self) -> usize {
+        self.slot_bytes
+    }
+}
+
+/// One end of a stream.
+struct End {
+    /// The ring used on even laps and the one used on odd laps: the same, but for twins.
+    rings: [*mut u8; 2],
+    filled: *const Counter,
+    lane: usize,
+    next: usize,
+    chunks: usize,
+    /// Chunks below this are known to be ready, or to have room, with no look at a counter.
+    known: usize,
+    /// The index of the stream that runs the other way on the same rings.
+    twin: Option<usize>,
+}
+
+struct Inlet {
+    end: End,
+    writer: usize,
+    consumed: *const Counter,
+}
+
+struct Outlet {
+    end: End,
+    readers: Range<usize>,
+}
+
+/// One member's streams in one call. It keeps its memory from call to call.
+#[derive(Default)]
+pub struct Streams {
+    call: u64,
+    rings: Rings,
+    inlets: Vec<Inlet>,
+    outlets: Vec<Outlet>,
+    readers: Vec<(usize, *const Counter)>,
+    /// For each peer, a bit for each lane: whether its twins start on each other's ring.
+    traded: Vec<u32>,
+}
+
+// SAFETY: the pointers lead into a region, which any thread may use.
+unsafe impl Send for Streams {}
+
+const _: () = assert!(LANES <= u32::BITS as usize);
+
+impl Streams {
+    /// Forgets the streams of the last call.
+    ///
+    /// # Safety
+    ///
+    /// Until the next `begin`, every method is given the same link, which stays alive.
+    pub unsafe fn begin(&mut self, call: u64, rings: Rings) {
+        (self.call, self.rings) = (call, rings);
+        self.inlets.clear();
+        self.outlets.clear();
+        self.readers.clear();
+    }
+
+    fn end(&self, link: &Link, writer: usize, outlet: usize, lane: usize, chunks: usize) -> End {
+        let ring_bytes = self.rings.slots * self.rings.slot_bytes;
+        assert!((outlet + 1) * ring_bytes <= region::staging_bytes(link.size()));
+        let ring = link.region.staging(writer).wrapping_add(outlet * ring_bytes);
+        let filled = link.region.filled(writer, outlet);
+        End { rings: [ring; 2], filled, lane, next: 0, chunks, known: 0, twin: None }
+    }
+
+    /// Adds the next inlet: `chunks` chunks from `writer`'s `outlet`. Streams between the same two
+    /// members in the same direction differ in `lane`.
+    pub fn add_inlet(
+        &mut self,
+        link: &Link,
+        writer: usize,
+        outlet: usize,
+        lane: usize,
+        chunks: usize,
+    ) {
+        let consumed = link.region.consumed(link.rank(), writer, lane);
+        let end = self.end(link, writer, outlet, lane, chunks);
+        self.inlets.push(Inlet { end, writer, consumed });
+    }
+
+    /// Adds the next outlet: `chunks` chunks through `outlet`, each read by all of `readers`.
+    pub fn add_outlet(
+        &mut self,
+        link: &Link,
+        readers: &[usize],
+        outlet: usize,
+        lane: usize,
+        chunks: usize,
+    ) {
+        let first = self.readers.len();
+        self.readers.extend(readers.iter().map(|&reader| {
+            (reader, std::ptr::from_ref(link.region.consumed(reader, link.rank(), lane)))
+        }));
+        let end = self.end(link, link.rank(), outlet, lane, chunks);
+        self.outlets.push(Outlet { end, readers: first..self.readers.len() });
+    }
+
+    /// Makes twins of two streams that run opposite ways between the same two members, in one
+    /// lane. The peer must do the same.
+    ///
+    /// Twins trade rings on every lap, so that each side writes the slot that it has just read.
+    /// Those cache lines are then in its own cache, and move once for each chunk, not twice.
+    pub fn twin(&mut self, link: &Link, outlet: usize, inlet: usize) {
+        let Inlet { end: from, writer, .. } = &mut self.inlets[inlet];
+        let to = &mut self.outlets[outlet].end;
+        self.traded.resize(link.size(), 0);
+        let traded = &mut self.traded[*writer];
+        let (mut mine, mut theirs) = (to.rings[0], from.rings[0]);
+        if *traded >> to.lane & 1 == 1 {
+            (mine, theirs) = (theirs, mine);
+        }
+        let laps = to.chunks.max(from.chunks).div_ceil(self.rings.slots);
+        *traded ^= (laps as u32 & 1) << to.lane;
+        (to.rings, to.twin) = ([mine, theirs], Some(inlet));
+        (from.rings, from.twin) = ([theirs, mine], Some(outlet));
+    }
+
+    #[inline]
+    fn slot(&self, end: &End) -> *mut u8 {
+        let Rings { slots, slot_bytes } = self.rings;
+        let ring = end.rings[usize::from(end.next & slots != 0)];
+        ring.wrapping_add((end.next & (slots - 1)) * slot_bytes)
+    }
+
+    #[inline]
+    fn count(&self, counter: *const Counter) -> usize {
+        // SAFETY: the counter lies in the link's region, which `begin`'s caller keeps alive.
+        unsafe { &*counter }.get(self.call) as usize
+    }
+
+    /// The inlet's next chunk, if it has arrived. It stays there until [`Streams::release`].
+    #[inline]
+    pub fn peek(&mut self, inlet: usize) -> Option<*const u8> {
+        let End { next, known, filled, .. } = self.inlets[inlet].end;
+        if next >= known {
+            self.inlets[inlet].end.known = self.count(filled);
+        }
+        let end = &self.inlets[inlet].end;
+        (next < end.known).then(|| self.slot(end).cast_const())
+    }
+
+    /// Hands the chunk's slot back. The writer is owed a [`Link::wake`].
+    #[inline]
+    pub fn release(&mut self, link: &Link, inlet: usize) {
+        let Inlet { end, writer, consumed } = &mut self.inlets[inlet];
+        let reused_by = end.next + self.rings.slots;
+        end.next += 1;
+        let awaited = match end.twin {
+            None => reused_by < end.chunks,
+            // While the twin lasts, its chunk in this slot says that this one was read.
+            Some(twin) => {
+                reused_by >= self.outlets[twin].end.chunks
+                    && reused_by + self.rings.slots < end.chunks
+            }
+        };
+        if awaited {
+            // SAFETY: the counter lies in the link's region.
+            unsafe { &**consumed }.set(self.call, end.next as u64);
+            link.nudge(*writer);
+        }
+    }
+
+    /// The slot for the outlet's next chunk, if it is free.
+    #[inline]
+    pub fn reserve(&mut self, outlet: usize) -> Option<*mut u8> {
+        if self.outlets[outlet].end.next >= self.outlets[outlet].end.known {
+            self.outlets[outlet].end.known = self.room(&self.outlets[outlet]);
+        }
+        let end = &self.outlets[outlet].end;
+        (end.next < end.known).then(|| self.slot(end))
+    }
+
+    /// The first chunk of the outlet that may have no free slot.
+    fn room(&self, outlet: &Outlet) -> usize {
+        let slots = self.rings.slots;
+        let read = || {
+            let readers = self.readers[outlet.readers.clone()].iter();
+            readers.map(|&(_, consumed)| self.count(consumed)).min().unwrap_or(outlet.end.next)
+        };
+        match outlet.end.twin.map(|twin| &self.inlets[twin].end) {
+            _ if outlet.end.next < slots => slots,
+            None => read() + slots,
+            Some(twin) if outlet.end.next < twin.chunks + slots => twin.next + slots,
+            // Past the end of its twin, a stream has both rings to itself.
+            Some(twin) if twin.next == twin.chunks => read() + 2 * slots,
+            Some(_) => 0,
+        }
+    }
+
+    /// Sends the chunk written in the reserved slot. The readers are owed a [`Link::wake`].
+    #[inline]
+    pub fn send(&mut self, link: &Link, outlet: usize) {
+        let Outlet { end, readers } = &mut self.outlets[outlet];
+        end.next += 1;
+        // SAFETY: the counter lies in the link's region.
+        unsafe { &*end.filled }.set(self.call, end.next as u64);
+        self.readers[readers.clone()].iter().for_each(|&(reader, _)| link.nudge(reader));
+    }
+}

@@ -1,0 +1,92 @@
+//! Waiting as a good neighbour: spin briefly, then yield, then sleep.
+
+use crate::endpoint::Endpoint;
+use crate::host::Host;
+use crate::protocol::Armed;
+use std::time::{Duration, Instant};
+
+/// Polls between looks at the clock while spinning.
+const POLLS_A_LOOK: u32 = 64;
+const SPIN: Duration = Duration::from_micros(20);
+/// Sleeping and being woken costs about this much, so a shorter wait is not worth it.
+const YIELD: Duration = Duration::from_micros(200);
+/// With many ranks to a core one yield can outlast [`YIELD`], and is still cheaper than sleep.
+const LEAST_YIELDS: u32 = 16;
+/// A killed process rings no bell, so a sleeper looks round this often.
+const TICK: Duration = Duration::from_millis(20);
+
+/// The state of one wait. Make a new one, or [`reset`](Waiter::reset) it, after any progress.
+#[derive(Default)]
+pub struct Waiter {
+    polls: u32,
+    yields: u32,
+    since: Option<Instant>,
+}
+
+impl Waiter {
+    /// A wait that has just begun.
+    #[inline]
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Begins the wait anew.
+    #[inline]
+    pub fn reset(&mut self) {
+        *self = Self::default();
+    }
+
+    /// How long this wait has lasted, less its first moments.
+    pub fn waited(&mut self) -> Duration {
+        self.since.get_or_insert_with(Instant::now).elapsed()
+    }
+
+    /// Pauses for an instant. False when the time for spinning is over: wake the peers that are
+    /// owed it, and go on to [`Waiter::give_way`].
+    #[inline]
+    pub fn spin(&mut self, host: &Host) -> bool {
+        self.polls = self.polls.wrapping_add(1);
+        let over = self.yields > 0
+            || (self.polls == 1 && host.is_crowded())
+            || (self.polls.is_multiple_of(POLLS_A_LOOK) && self.waited() > SPIN);
+        if !over {
+            std::hint::spin_loop();
+        }
+        !over
+    }
+
+    /// Offers the core to another thread. False when it is time to set an [`Alarm`] and sleep.
+    pub fn give_way(&mut self) -> bool {
+        if self.yields >= LEAST_YIELDS && self.waited() > YIELD {
+            return false;
+        }
+        self.yields += 1;
+        std::thread::yield_now();
+        true
+    }
+
+    /// Waits a little for something that rings no bell.
+    pub(crate) fn poll_slowly(&mut self, host: &Host) {
+        if !self.spin(host) && !self.give_way() {
+            std::thread::sleep((self.waited() / 4).min(TICK));
+        }
+    }
+}
+
+/// A request to be woken. Set it, look once more for what is awaited, and only then sleep.
+pub struct Alarm<'a> {
+    endpoint: &'a Endpoint,
+    armed: Armed,
+}
+
+impl<'a> Alarm<'a> {
+    /// Asks to be woken by the rank with the number `awaited`, or by any. A departure wakes all.
+    pub fn set(endpoint: &'a Endpoint, awaited: Option<usize>) -> Self {
+        Self { endpoint, armed: endpoint.bell(endpoint.number()).arm(awaited) }
+    }
+
+    /// Sleeps until woken, for a few hundredths of a second at most.
+    pub fn sleep(self) {
+        self.endpoint.bell(self.endpoint.number()).sleep(self.armed, TICK);
+    }
+}
