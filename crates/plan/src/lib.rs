@@ -1,1 +1,35 @@
-//! What moves where, as data.
+//! What moves where in a collective, as data. There is no I/O here, and no clock or thread.
+//!
+//! An [`Algorithm`] is a pure function from a group, a rank and a [`Call`] to that rank's [`Plan`].
+//! Rankwise's executor runs a plan on real arrays; [`interpret`] runs the plans of a whole group on
+//! values of any kind, and [`verify`] runs them on symbols to prove them right.
+//!
+//! ```
+//! use rankwise_plan::{Algorithm, Call, Collective, verify};
+//!
+//! let processes = [0, 1, 2, 3, 4, 5];
+//! let call = Call::new(Collective::AllReduce);
+//! let plans: Vec<_> = (0..6).map(|rank| Algorithm::Owners.plan(&processes, rank, call)).collect();
+//! assert_eq!(verify(&processes, call, &plans), Ok(()));
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod algorithms;
+mod builder;
+mod call;
+mod interpret;
+mod opening;
+mod order;
+mod plan;
+mod select;
+mod verify;
+
+pub use algorithms::Algorithm;
+pub use call::{Call, Collective, Reach};
+pub use interpret::{Flaw, Values, interpret};
+pub use opening::{RADIX, Round, opening};
+pub use order::{merges, partition, split};
+pub use plan::{Action, Inlet, LANES, Outlet, Plan, Portion, Sink, Source, Step, Term};
+pub use select::{carry_limit, chunk_bytes, select};
+pub use verify::{verify, verify_opening};

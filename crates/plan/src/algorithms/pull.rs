@@ -1,0 +1,49 @@
+//! Each receiver copies its pieces from their senders.
+//!
+//! For collectives that only move data. Where inputs can be borrowed every byte is copied once,
+//! by its receiver. Otherwise the sender streams it, once however many ranks read it.
+
+use crate::builder::{Builder, Stream};
+use crate::call::Collective;
+use crate::plan::{Portion, Sink, Source};
+
+/// The piece that goes from `sender` to `receiver`, and the stream for it.
+pub(super) fn piece(collective: Collective, sender: usize, receiver: usize) -> (Portion, Stream) {
+    let portion = Portion {
+        from: collective.joins().then_some(sender),
+        to: collective.splits().then_some(receiver),
+        part: 0,
+    };
+    (portion, portion.to.map_or(Stream::to_many(0, 0), |to| Stream::to_one(to, 0)))
+}
+
+/// The receivers of each piece that this rank sends: one at a time if it splits its input.
+pub(super) fn audiences(b: &Builder) -> Vec<Vec<usize>> {
+    let receivers = b.rotation().filter(|&rank| b.has_output(rank));
+    match b.call.collective {
+        collective if !collective.takes_from(b.rank, b.call.root) => Vec::new(),
+        collective if collective.splits() => receivers.map(|rank| vec![rank]).collect(),
+        _ => vec![receivers.collect()],
+    }
+}
+
+/// The other ranks that send this one a piece.
+pub(super) fn senders(b: &Builder) -> Vec<usize> {
+    let sends = |&rank: &usize| rank != b.rank && b.call.collective.takes_from(rank, b.call.root);
+    b.rotation().filter(sends).filter(|_| b.has_output(b.rank)).collect()
+}
+
+pub(super) fn build(b: &mut Builder) {
+    let (rank, collective) = (b.rank, b.call.collective);
+    for receivers in audiences(b) {
+        let (portion, stream) = piece(collective, rank, receivers[0]);
+        let own = receivers.contains(&rank).then_some(Sink::Output(rank));
+        let outlet = b.offer(receivers.into_iter(), stream);
+        b.copy(portion, Source::Input(rank), outlet.into_iter().chain(own));
+    }
+    for sender in senders(b) {
+        let (portion, stream) = piece(collective, sender, rank);
+        let source = b.fetch(sender, stream);
+        b.copy(portion, source, [Sink::Output(rank)]);
+    }
+}

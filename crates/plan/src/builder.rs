@@ -1,0 +1,188 @@
+//! The words that algorithms are written in.
+//!
+//! An algorithm says who works on what. Whether a peer's data is then borrowed or streamed is
+//! settled here, pair by pair: the worker calls [`Builder::fetch`] or [`Builder::deliver`], and the
+//! peer the matching [`Builder::offer`] or [`Builder::accept`].
+
+use crate::call::Call;
+use crate::order::merges;
+use crate::plan::{Action, Inlet, Outlet, Plan, Portion, Sink, Source, Step, Term};
+use std::collections::HashMap;
+use std::ops::Range;
+
+/// Names a stream, given its writer. Both ends must say the same.
+#[derive(Clone, Copy)]
+pub(crate) struct Stream {
+    pub number: usize,
+    pub lane: usize,
+    /// Whether it is sure to have one reader.
+    pub private: bool,
+    pub partial: bool,
+}
+
+impl Stream {
+    pub fn to_one(number: usize, lane: usize) -> Self {
+        Self { number, lane, private: true, partial: false }
+    }
+
+    pub fn to_many(number: usize, lane: usize) -> Self {
+        Self { number, lane, private: false, partial: false }
+    }
+}
+
+pub(crate) struct Builder<'a> {
+    processes: &'a [u32],
+    pub rank: usize,
+    pub size: usize,
+    pub call: Call,
+    plan: Plan,
+    /// Streams with one reader, by peer and lane.
+    private_inlets: HashMap<(usize, usize), usize>,
+    private_outlets: Vec<usize>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(processes: &'a [u32], rank: usize, call: Call, outlet_limit: usize) -> Self {
+        Self {
+            processes,
+            rank,
+            size: processes.len(),
+            call,
+            plan: Plan { parts: 1, outlet_limit, ..Plan::default() },
+            private_inlets: HashMap::new(),
+            private_outlets: Vec::new(),
+        }
+    }
+
+    pub fn cut_into(&mut self, parts: usize) {
+        self.plan.parts = parts;
+    }
+
+    /// All ranks, starting after this one, so that they do not all turn to the same peer at once.
+    pub fn rotation(&self) -> impl Iterator<Item = usize> + Clone + use<> {
+        (self.rank + 1..self.size).chain(0..=self.rank)
+    }
+
+    pub fn has_output(&self, rank: usize) -> bool {
+        self.call.collective.gives_to(rank, self.call.root)
+    }
+
+    fn is_private(&self, stream: Stream) -> bool {
+        stream.private || self.size == 2
+    }
+
+    /// Reads a stream.
+    pub fn inlet(&mut self, writer: usize, stream: Stream) -> Source {
+        let Stream { number, lane, partial, .. } = stream;
+        if self.is_private(stream) {
+            self.private_inlets.insert((writer, lane), self.plan.inlets.len());
+        }
+        self.plan.inlets.push(Inlet { writer, number, lane, partial });
+        Source::Inlet(self.plan.inlets.len() - 1)
+    }
+
+    /// Writes a stream, if anybody reads it.
+    pub fn outlet(&mut self, readers: Vec<usize>, stream: Stream) -> Option<Sink> {
+        if readers.is_empty() {
+            return None;
+        }
+        let Stream { number, lane, partial, .. } = stream;
+        if self.is_private(stream) {
+            self.private_outlets.push(self.plan.outlets.len());
+        }
+        self.plan.outlets.push(Outlet { number, lane, readers, partial, twin: None });
+        Some(Sink::Outlet(self.plan.outlets.len() - 1))
+    }
+
+    fn reaches(&self, peer: usize, shared: bool) -> bool {
+        shared || self.processes[peer] == self.processes[self.rank]
+    }
+
+    /// Reads `holder`'s input.
+    pub fn fetch(&mut self, holder: usize, stream: Stream) -> Source {
+        if self.reaches(holder, self.call.reach.inputs) {
+            self.plan.lenders.push(holder);
+            Source::Input(holder)
+        } else {
+            self.inlet(holder, stream)
+        }
+    }
+
+    /// Lets `workers` fetch this rank's input. Gives the sink to copy it to, if some cannot borrow.
+    pub fn offer(&mut self, workers: impl Iterator<Item = usize>, stream: Stream) -> Option<Sink> {
+        let (near, far): (Vec<_>, _) =
+            workers.partition(|&w| self.reaches(w, self.call.reach.inputs));
+        self.plan.borrowers.extend(near);
+        self.outlet(far, stream)
+    }
+
+    /// Writes the outputs of `holders`.
+    pub fn deliver(&mut self, holders: impl Iterator<Item = usize>, stream: Stream) -> Vec<Sink> {
+        let (near, far): (Vec<_>, _) =
+            holders.partition(|&h| self.reaches(h, self.call.reach.outputs));
+        self.plan.lenders.extend(&near);
+        near.into_iter().map(Sink::Output).chain(self.outlet(far, stream)).collect()
+    }
+
+    /// Lets `worker` deliver a portion of this rank's output.
+    pub fn accept(&mut self, worker: usize, portion: Portion, stream: Stream) {
+        if self.reaches(worker, self.call.reach.outputs) {
+            self.plan.borrowers.push(worker);
+        } else {
+            let source = self.inlet(worker, stream);
+            self.copy(portion, source, [Sink::Output(self.rank)]);
+        }
+    }
+
+    /// Adds a step, if it has sinks, and gives its index.
+    pub fn step(&mut self, step: Step) -> Option<usize> {
+        (!step.sinks.is_empty()).then(|| {
+            self.plan.steps.push(step);
+            self.plan.steps.len() - 1
+        })
+    }
+
+    pub fn copy(
+        &mut self,
+        portion: Portion,
+        source: Source,
+        sinks: impl IntoIterator<Item = Sink>,
+    ) -> Option<usize> {
+        self.step(Step::total(portion, vec![(0..1, source)], sinks))
+    }
+
+    pub fn finish(mut self) -> Plan {
+        let plan = &mut self.plan;
+        for &index in &self.private_outlets {
+            let outlet = &mut plan.outlets[index];
+            outlet.twin = self.private_inlets.get(&(outlet.readers[0], outlet.lane)).copied();
+        }
+        plan.peers.extend(plan.inlets.iter().map(|inlet| inlet.writer));
+        plan.peers.extend(plan.outlets.iter().flat_map(|outlet| &outlet.readers));
+        plan.peers.extend(plan.lenders.iter().chain(&plan.borrowers));
+        for ranks in [&mut plan.lenders, &mut plan.borrowers, &mut plan.peers] {
+            ranks.retain(|&rank| rank != self.rank);
+            ranks.sort_unstable();
+            ranks.dedup();
+        }
+        self.plan
+    }
+}
+
+impl Step {
+    /// Combines adjacent subtrees, given in order with the ranks that each covers.
+    pub(crate) fn total(
+        portion: Portion,
+        subtrees: Vec<(Range<usize>, Source)>,
+        sinks: impl IntoIterator<Item = Sink>,
+    ) -> Self {
+        let first = subtrees.first().map_or(0, |(ranks, _)| ranks.start);
+        let end = subtrees.last().map_or(0, |(ranks, _)| ranks.end - first);
+        let term = |(ranks, source): (Range<usize>, _)| Term {
+            source,
+            merges: merges(ranks.start - first..ranks.end - first, end),
+        };
+        let terms = subtrees.into_iter().map(term).collect();
+        Self { portion, terms, action: Action::Total, sinks: Vec::from_iter(sinks), after: None }
+    }
+}

@@ -1,0 +1,42 @@
+//! The two rules that fix every result: how rows are dealt out, and how ranks are combined.
+
+use std::ops::Range;
+
+/// The rows that `rank` gets when `len` rows are dealt out to `size` ranks: the first `len % size`
+/// ranks get one more than the rest, as in NumPy's `array_split`.
+///
+/// ```
+/// # use rankwise_plan::partition;
+/// assert_eq!([0, 1, 2].map(|rank| partition(8, 3, rank)), [0..3, 3..6, 6..8]);
+/// ```
+///
+/// # Panics
+///
+/// If `rank` is not below `size`.
+#[inline]
+#[track_caller]
+pub fn partition(len: usize, size: usize, rank: usize) -> Range<usize> {
+    assert!(rank < size, "there is no rank {rank} among {size}");
+    let (each, spare) = (len / size, len % size);
+    let start = rank * each + rank.min(spare);
+    start..start + each + usize::from(rank < spare)
+}
+
+/// Where a reduction over two or more `ranks` divides: after the largest power of two of them that
+/// leaves some over. Six ranks give `((0+1)+(2+3))+(4+5)`.
+#[inline]
+pub fn split(ranks: Range<usize>) -> usize {
+    ranks.start + (1 << (ranks.len() - 1).ilog2())
+}
+
+/// The promised tree over `0..end` as a program for a stack: how many times the top two values
+/// are combined once the subtree over `ranks` has been pushed.
+#[inline]
+pub fn merges(ranks: Range<usize>, end: usize) -> u32 {
+    if ranks.end == end {
+        // The stack holds one subtree for each binary digit of the ranks before this one.
+        ranks.start.count_ones()
+    } else {
+        (ranks.start >> ranks.len().ilog2()).trailing_ones()
+    }
+}
