@@ -1,1 +1,33 @@
-//! Collective communication for SPMD programs.
+//! Collective communication for SPMD programs: N ranks run one program, and broadcast, scatter,
+//! gather and reduce arrays.
+//!
+//! ```
+//! use rankwise::op;
+//!
+//! let totals = rankwise::threads(3, |world| {
+//!     let mine = vec![world.rank() as f64, 1.0];
+//!     world.all_reduce(&mine, op::Sum)
+//! })?;
+//! assert_eq!(totals, [[3.0, 3.0]; 3]);
+//! # Ok::<(), rankwise::Error>(())
+//! ```
+//!
+//! Start with [`init`] for a job of processes or [`threads`] for one of threads. Either gives a
+//! [`World`], whose methods are the collectives.
+
+mod array;
+mod element;
+mod error;
+mod executor;
+pub mod op;
+pub mod raw;
+mod world;
+
+pub use array::{Input, Output, SharedArray};
+pub use element::Element;
+pub use error::{Error, ErrorKind, Result};
+pub use ndarray::Axis;
+pub use op::Operator;
+pub use rankwise_plan::partition;
+pub use world::{World, init, threads};
+pub use {bytemuck, half, ndarray, num_complex};

@@ -7,7 +7,6 @@ use std::alloc::{self, Layout};
 use std::io;
 use std::ptr::NonNull;
 
-/// Below a page, data travels in a post and is never borrowed.
 const PAGE: usize = 4096;
 
 enum Backing {
@@ -28,9 +27,12 @@ unsafe impl Send for Buffer {}
 unsafe impl Sync for Buffer {}
 
 impl Buffer {
+    /// A smaller buffer is not worth a mapping, and is copied like any other memory.
+    pub const LEAST_SHARED: usize = PAGE;
+
     /// Memory of the given size and alignment.
     pub fn new(host: &Host, layout: Layout) -> io::Result<Self> {
-        let (start, backing) = if layout.size() < PAGE || layout.align() > PAGE {
+        let (start, backing) = if layout.size() < Self::LEAST_SHARED || layout.align() > PAGE {
             let layout = Layout::from_size_align(layout.size().max(1), layout.align())
                 .map_err(io::Error::other)?;
             // SAFETY: the size is not zero.
@@ -43,6 +45,11 @@ impl Buffer {
             (map.as_mut_ptr(), Backing::Private { _map: map })
         };
         Ok(Self { start: NonNull::new(start).ok_or(io::ErrorKind::OutOfMemory)?, backing })
+    }
+
+    /// Whether other processes can borrow it.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.backing, Backing::Shared { .. })
     }
 
     /// The first byte.

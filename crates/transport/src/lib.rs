@@ -34,7 +34,7 @@ pub use buffer::Buffer;
 pub use departure::{Departure, Report};
 pub use endpoint::Endpoint;
 pub use host::{Host, JoinError};
-pub use job::Job;
+pub use job::{Job, is_in_job};
 pub use link::Link;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
 pub use region::{LANES, POST_BYTES, ROUNDS, Ticket};

@@ -91,8 +91,9 @@ impl Loans {
     }
 
     /// Whether members in other processes can borrow the buffer that holds `address`.
+    #[inline]
     pub fn is_shared(&mut self, link: &Link, address: *const u8) -> bool {
-        self.locate(link, address).is_some()
+        job::registry_version() != 0 && self.locate(link, address).is_some()
     }
 
     /// Describes one of the two buffers that this member will [`lend`](Loans::lend).
@@ -168,8 +169,9 @@ impl Loans {
     }
 
     /// Returns all that this member borrowed in `call`. The lenders are owed a [`Link::wake`].
-    pub fn give_back(&self, link: &Link, call: u64) {
+    pub fn give_back(&self, link: &Link, call: u64, lenders: &[usize]) {
         link.region.seat(link.rank()).returned.set(call, 1);
+        lenders.iter().for_each(|&lender| link.nudge(lender));
     }
 
     /// Whether `borrower` has returned all that it borrowed in `call`.

@@ -48,8 +48,13 @@ impl Algorithm {
         }
     }
 
+    /// Whether its streams may carry partial results.
+    pub fn has_partial_results(self) -> bool {
+        matches!(self, Self::Tree | Self::Forest)
+    }
+
     /// The most streams that one of `size` ranks writes.
-    pub fn outlet_limit(self, collective: Collective, size: usize) -> usize {
+    fn outlet_limit(self, collective: Collective, size: usize) -> usize {
         match self {
             Self::Pull | Self::Push if collective.splits() => size,
             Self::Pull | Self::Push | Self::Everyone => 1,

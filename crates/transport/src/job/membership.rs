@@ -75,7 +75,7 @@ fn descends_from(ancestor: u32) -> bool {
 impl Membership {
     /// Takes the place that the environment names. `None` if it names none, or an ancestor's.
     pub fn join() -> Result<Option<Self>, JoinError> {
-        if std::env::var_os(JOB_VARIABLE).is_none() {
+        if !super::is_in_job() {
             return Ok(None);
         }
         let number = |text: &str| text.parse::<usize>().ok();

@@ -17,3 +17,8 @@ pub(crate) use registry::{Block, Share, forks, locate, registry_version, watch_f
 const JOB_VARIABLE: &str = "RANKWISE_JOB";
 const RANK_VARIABLE: &str = "RANKWISE_RANK";
 const SIZE_VARIABLE: &str = "RANKWISE_SIZE";
+
+/// Whether `rankwise run` started this process or one of its ancestors.
+pub fn is_in_job() -> bool {
+    std::env::var_os(JOB_VARIABLE).is_some()
+}

@@ -36,16 +36,14 @@ fn registry() -> MutexGuard<'static, Registry> {
     REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Changes whenever a block comes or goes.
+/// Changes whenever a block comes or goes. Zero until there has been one.
+#[inline]
 pub(crate) fn registry_version() -> u64 {
     VERSION.load(Acquire)
 }
 
 /// The block that holds `address`.
 pub(crate) fn locate(address: usize) -> Option<Share> {
-    if registry_version() == 0 {
-        return None;
-    }
     let share = *registry().blocks.range(..=address).next_back()?.1;
     (address < share.base + share.bytes).then_some(share)
 }

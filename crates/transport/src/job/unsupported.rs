@@ -30,6 +30,11 @@ impl Job {
     }
 }
 
+/// Whether `rankwise run` started this process, which on this system it cannot have.
+pub fn is_in_job() -> bool {
+    false
+}
+
 pub(crate) enum Never {}
 pub(crate) use {Never as Mapping, Never as Membership};
 

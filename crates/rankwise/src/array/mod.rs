@@ -1,0 +1,99 @@
+//! The things that collectives take as arrays.
+
+mod list;
+mod nd;
+mod number;
+mod shared;
+
+use crate::Element;
+use crate::Result;
+use crate::raw::{Destination, ElementType, Resize, View};
+pub use shared::SharedArray;
+use smallvec::SmallVec;
+
+/// An array that a call can read: a slice, `Vec`, `[T; N]`, an `ndarray` array or view of any
+/// layout, a [`SharedArray`], or a plain number, which has no axes.
+pub trait Input: sealed::Input {
+    /// What it holds.
+    type Element: Element;
+    /// What a call that allocates returns for it: `Vec<T>`, `Array<T, D>` or `T`.
+    type Owned: Output<Element = Self::Element, Owned = Self::Owned> + sealed::Owned;
+}
+
+/// An array that a call can write. One that owns its storage is resized to fit the result, except
+/// by a call in place; a slice or view must have the right shape.
+pub trait Output: Input + sealed::Output {}
+
+impl<A: Input + sealed::Output + ?Sized> Output for A {}
+
+/// The executor trusts these views, so only this crate may make them.
+pub(crate) mod sealed {
+    use super::*;
+
+    pub trait Input {
+        fn as_raw(&self) -> View<'_>;
+    }
+
+    pub trait Output {
+        fn as_raw_mut(&mut self) -> View<'_>;
+
+        #[inline]
+        fn as_destination(&mut self) -> Destination<'_> {
+            Destination::fixed(self.as_raw_mut())
+        }
+    }
+
+    pub trait Owned: Sized {
+        /// Makes the array that `call` writes. `None` if it gives this rank nothing.
+        ///
+        /// # Safety
+        ///
+        /// When `call` gives `Ok(true)`, it has written every element of the destination.
+        unsafe fn receive(call: impl FnOnce(Destination) -> Result<bool>) -> Result<Option<Self>>;
+    }
+}
+
+/// The destination for an array that has a view now, and can be given another.
+#[inline]
+fn resizable<A: sealed::Output + Resize>(array: &mut A, ndim: Option<usize>) -> Destination<'_> {
+    // SAFETY: the executor drops the view before it resizes the array.
+    Destination::resizable(unsafe { array.as_raw_mut().unbound() }, ndim, array)
+}
+
+/// The number of elements, if `ndarray` could index them.
+fn count(shape: &[usize]) -> Option<usize> {
+    let nonzero = shape.iter().try_fold(1usize, |len, &extent| len.checked_mul(extent.max(1)))?;
+    (nonzero <= isize::MAX as usize).then(|| shape.iter().product())
+}
+
+/// Room for a result, which is not zeroed first.
+struct Fresh<T> {
+    elements: Vec<T>,
+    shape: SmallVec<[usize; 4]>,
+}
+
+impl<T: Element> Fresh<T> {
+    /// # Safety
+    ///
+    /// As for [`sealed::Owned::receive`].
+    #[inline]
+    unsafe fn receive(
+        ndim: Option<usize>,
+        call: impl FnOnce(Destination) -> Result<bool>,
+    ) -> Result<Option<Self>> {
+        let mut fresh = Self { elements: Vec::new(), shape: SmallVec::new() };
+        Ok(call(Destination::fresh(ndim, &mut fresh))?.then(|| {
+            // SAFETY: `resize` made the room, and the call filled it.
+            unsafe { fresh.elements.set_len(fresh.shape.iter().product()) };
+            fresh
+        }))
+    }
+}
+
+impl<T: Element> Resize for Fresh<T> {
+    fn resize(&mut self, shape: &[usize], _: ElementType) -> Option<View<'_>> {
+        self.elements.try_reserve_exact(count(shape)?).ok()?;
+        self.shape.extend_from_slice(shape);
+        Some(View::packed(self.elements.as_mut_ptr().cast(), &self.shape))
+    }
+}

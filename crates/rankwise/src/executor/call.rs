@@ -1,0 +1,267 @@
+//! One collective call on one rank, as a machine that can stop and be resumed.
+
+use super::carried::{Reduction, collect};
+use super::diagnose::{self, Grievance};
+use super::evaluate::Combiner;
+use super::geometry::Agreement;
+use super::propose::propose;
+use super::terms::{Post, flag};
+use super::{Member, Progress};
+use crate::raw::{ElementType, Request, View};
+use crate::{Error, ErrorKind, Result};
+use rankwise_transport::{Link, ROUNDS};
+
+/// The post in which ranks explain themselves after a failed opening.
+pub(super) const STATEMENT: usize = ROUNDS - 1;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    /// The opening exchange.
+    Opening,
+    /// A second exchange, in the rare call whose terms cannot show that every output view fits.
+    Confirming {
+        fits: bool,
+    },
+    /// The call has failed everywhere, and the ranks tell each other why.
+    Diagnosing,
+    Transferring,
+}
+
+pub(super) struct Call<'r, 'a> {
+    request: &'r mut Request<'a>,
+    pub number: u64,
+    stage: Stage,
+    round: usize,
+    /// How many of the round's speakers have been heard.
+    heard: usize,
+    /// Whether peers have been given news since they were last woken.
+    owes_wake: bool,
+    grievance: Option<Grievance>,
+}
+
+impl<'r, 'a> Call<'r, 'a> {
+    /// Begins the member's next call.
+    #[inline]
+    pub fn start(link: &Link, member: &mut Member, request: &'r mut Request<'a>) -> Self {
+        member.calls += 1;
+        let grievance = propose(link, member, request, member.calls).map(Grievance::Arguments);
+        let (number, stage) = (member.calls, Stage::Opening);
+        Self { request, number, stage, round: 0, heard: 0, owes_wake: true, grievance }
+    }
+
+    /// Does what can be done without waiting.
+    #[inline]
+    pub fn advance(&mut self, link: &Link, member: &mut Member) -> Result<Progress> {
+        match self.stage {
+            Stage::Opening | Stage::Confirming { .. } => self.exchange(link, member),
+            Stage::Diagnosing => self.diagnose(link),
+            Stage::Transferring => {
+                let Member { terms, outline, transfer, scratch, .. } = member;
+                let agreement = Agreement { link, call: self.number, terms };
+                let progress = transfer.advance(agreement, outline, self.request, scratch)?;
+                self.owes_wake |= progress != Progress::Stuck;
+                Ok(progress)
+            }
+        }
+    }
+
+    /// Wakes the peers that may sleep while they wait for something that this rank has done.
+    #[inline]
+    pub fn wake_peers(&mut self, link: &Link, member: &Member) {
+        if std::mem::take(&mut self.owes_wake) {
+            match self.stage {
+                Stage::Diagnosing => link.wake(0..link.size()),
+                Stage::Transferring => link.wake(member.transfer.peers().iter().copied()),
+                _ => link.wake(member.rounds[self.round].readers.iter().copied()),
+            }
+        }
+    }
+
+    /// The one member that this call is stuck on, if there is just one.
+    pub fn awaited(&self, member: &Member) -> Option<usize> {
+        match self.stage {
+            Stage::Diagnosing => Some(self.heard),
+            Stage::Transferring => None,
+            _ => Some(member.rounds[self.round].speakers[self.heard]),
+        }
+    }
+
+    /// The members that have not begun this call.
+    pub fn absentees(&self, link: &Link) -> Vec<usize> {
+        (0..link.size()).filter(|&peer| link.posted(peer, self.number, 0).is_none()).collect()
+    }
+
+    pub fn describe(&self) -> String {
+        format!("call {}, {}, at {}", self.number, self.request.operation, self.request.site)
+    }
+
+    /// The index of the current round's posts.
+    #[inline]
+    fn post_index(&self, member: &Member) -> usize {
+        self.round + if self.stage == Stage::Opening { 0 } else { member.rounds.len() }
+    }
+
+    #[inline]
+    fn exchange(&mut self, link: &Link, member: &mut Member) -> Result<Progress> {
+        let (index, before) = (self.post_index(member), self.heard);
+        let round = &member.rounds[self.round];
+        while let Some(&speaker) = round.speakers.get(self.heard) {
+            if self.heard != round.own {
+                let Some(post) = link.posted(speaker, self.number, index) else {
+                    return Ok(if self.heard > before { Progress::Moved } else { Progress::Stuck });
+                };
+                // SAFETY: the post is published, and holds what this stage posts.
+                unsafe {
+                    match &mut self.stage {
+                        Stage::Confirming { fits } => *fits &= Post(post.cast_mut()).word(0) != 0,
+                        _ => member.terms.merge(Post(post.cast_mut())),
+                    }
+                }
+            }
+            self.heard += 1;
+        }
+        match self.stage {
+            _ if self.round + 1 < member.rounds.len() => self.next_round(link, member),
+            Stage::Opening if member.terms.has(flag::SOUND) => return self.agree(link, member),
+            Stage::Confirming { fits: true } => return self.deliver(link, member),
+            _ => self.state_case(link, member),
+        }
+        Ok(Progress::Moved)
+    }
+
+    /// Settles the debts of the posts so far, and goes on to a stage that has published another.
+    fn enter(&mut self, link: &Link, member: &Member, stage: Stage, round: usize) {
+        self.wake_peers(link, member);
+        (self.stage, self.round, self.heard, self.owes_wake) = (stage, round, 0, true);
+    }
+
+    #[inline]
+    fn reduction<'s>(&'s self, link: &'s Link, element: ElementType) -> Option<Reduction<'s>> {
+        let (request, input) = (&*self.request, self.request.input.as_ref()?);
+        let element_size = request.moved_size(element);
+        let combiner = Combiner { kernel: request.kernel.as_ref()?, element_size };
+        let (call, round) = (self.number, self.round);
+        (input.len > 0 && element_size > 0).then_some(Reduction {
+            link,
+            request,
+            combiner,
+            input,
+            call,
+            round,
+        })
+    }
+
+    fn next_round(&mut self, link: &Link, member: &mut Member) {
+        self.wake_peers(link, member);
+        if self.stage == Stage::Opening
+            && member.terms.has(flag::SOUND | flag::CARRIED)
+            && let Some(reduction) = self.request.element.and_then(|e| self.reduction(link, e))
+        {
+            // SAFETY: the flags say so.
+            unsafe { reduction.relay(member) };
+        }
+        self.enter(link, member, self.stage, self.round + 1);
+        self.publish(link, member);
+    }
+
+    fn publish(&self, link: &Link, member: &Member) {
+        let index = self.post_index(member);
+        let post = Post(link.draft(link.rank(), self.number, index));
+        // SAFETY: the post is this rank's, and is published only below.
+        unsafe {
+            match self.stage {
+                Stage::Confirming { fits } => post.set_word(0, fits.into()),
+                _ => member.terms.write(post),
+            }
+        }
+        link.publish(self.number, index);
+    }
+
+    /// The inputs agree. Goes on if the outputs are sure to fit, and else has each rank check.
+    #[inline]
+    fn agree(&mut self, link: &Link, member: &mut Member) -> Result<Progress> {
+        let (terms, span) = (&member.terms, member.terms.span);
+        let agreement = Agreement { link, call: self.number, terms };
+        agreement.outline(self.request, &mut member.outline);
+        if (span.least..=span.most).contains(&span.total)
+            && (terms.has(flag::SETTLED) || (terms.has(flag::FITS_IF_EVEN) && agreement.is_even()))
+        {
+            return self.deliver(link, member);
+        }
+        let (output, result) = (&self.request.output, member.outline.shape());
+        let fixed = output.view.as_ref().filter(|_| output.owner.is_none());
+        self.grievance = fixed.filter(|view| view.shape() != result).map(|view| {
+            let text =
+                format!("its output has shape {:?}, but the result {result:?}", view.shape());
+            Grievance::Output(text.into())
+        });
+        self.enter(link, member, Stage::Confirming { fits: self.grievance.is_none() }, 0);
+        self.publish(link, member);
+        Ok(Progress::Moved)
+    }
+
+    /// All is agreed, so outputs may now be written.
+    #[inline]
+    fn deliver(&mut self, link: &Link, member: &mut Member) -> Result<Progress> {
+        let element = self.request.element.or_else(|| member.terms.form.element());
+        let element = element.expect("a rank with an input states its type");
+        if self.request.output.owner.is_some() {
+            self.fit_output(link, member.outline.shape(), element)?;
+        }
+        if !member.terms.has(flag::CARRIED) {
+            self.enter(link, member, Stage::Transferring, 0);
+            let agreement = Agreement { link, call: self.number, terms: &member.terms };
+            member.transfer.begin(agreement, self.request, element, member.tuning.algorithm)?;
+            return Ok(Progress::Moved);
+        }
+        let Some(output) = self.request.output.view.as_ref().filter(|view| view.len > 0) else {
+            return Ok(Progress::Done);
+        };
+        let size = self.request.moved_size(element);
+        // SAFETY: the ranks agree, all inputs are carried, and the output has been fitted.
+        unsafe {
+            if let Some(reduction) = self.reduction(link, element) {
+                reduction.finish(member, output);
+            } else if size > 0 {
+                collect(link, member, self.request, self.number, output, size);
+            }
+        }
+        Ok(Progress::Done)
+    }
+
+    #[inline]
+    fn fit_output(&mut self, link: &Link, shape: &[usize], element: ElementType) -> Result<()> {
+        let output = &mut self.request.output;
+        let fits = |view: &View| view.shape().iter().eq(shape);
+        if let (Some(owner), false) = (&mut output.owner, output.view.as_ref().is_some_and(fits)) {
+            output.view = None;
+            let view = owner.storage.resize(shape, element).ok_or_else(|| {
+                let text = format!("rank {} has no memory for {element}{shape:?}", link.rank());
+                Error::new(ErrorKind::Resources, Some(link.rank()), text)
+            })?;
+            // SAFETY: the request keeps the storage borrowed, and it is not resized again.
+            output.view = Some(unsafe { view.unbound() });
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn state_case(&mut self, link: &Link, member: &Member) {
+        self.enter(link, member, Stage::Diagnosing, 0);
+        diagnose::state_case(link, self.number, self.request, self.grievance.as_ref());
+    }
+
+    #[cold]
+    fn diagnose(&mut self, link: &Link) -> Result<Progress> {
+        let before = self.heard;
+        let missing = |&peer: &usize| link.posted(peer, self.number, STATEMENT).is_none();
+        if let Some(peer) = (before..link.size()).find(missing) {
+            self.heard = peer;
+            return Ok(if peer > before { Progress::Moved } else { Progress::Stuck });
+        }
+        // SAFETY: every rank has published its terms and its statement.
+        let error = unsafe { diagnose::verdict(link, self.number, self.request) };
+        link.complete(self.number);
+        Err(error)
+    }
+}

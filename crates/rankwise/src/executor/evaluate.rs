@@ -1,0 +1,276 @@
+//! Copies and combines one chunk of a step.
+
+use super::port::Port;
+use crate::raw::{Kernel, Wide};
+use rankwise_plan::Action;
+use std::ptr::{null, null_mut};
+
+/// Intermediate results are worked out this many bytes at a time, so that they stay in the
+/// first-level cache.
+const BLOCK: usize = 4096;
+/// Above the depth of the promised tree for any number of ranks on a host.
+const DEPTH: usize = rankwise_transport::MAX_RANKS.ilog2() as usize + 2;
+
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Line(#[expect(dead_code)] [u8; 64]);
+
+/// Working memory that is kept from call to call.
+#[derive(Default)]
+pub(crate) struct Scratch(Vec<Line>);
+
+impl Scratch {
+    pub fn room(&mut self, bytes: usize) -> *mut u8 {
+        if self.0.len() * size_of::<Line>() < bytes {
+            self.0.resize(bytes.div_ceil(size_of::<Line>()), Line([0; 64]));
+        }
+        self.0.as_mut_ptr().cast()
+    }
+}
+
+/// A source, and how often the top two values are combined once it has been pushed.
+#[derive(Clone, Copy)]
+pub(crate) struct Operand {
+    pub port: Port,
+    pub merges: u32,
+}
+
+/// Copies `bytes` bytes to each sink that is not the source itself.
+///
+/// # Safety
+///
+/// Every port holds that many bytes, and they do not overlap in any other way.
+#[inline]
+pub(crate) unsafe fn copy(scratch: &mut Scratch, source: Port, sinks: &[Port], bytes: usize) {
+    let mut packed = source.address();
+    for sink in sinks.iter().filter(|sink| !sink.coincides(&source)) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (packed, sink.address()) {
+                (Some(from), _) => sink.write(from, bytes),
+                (None, Some(to)) => {
+                    source.read(to, bytes);
+                    packed = Some(to);
+                }
+                (None, None) => copy_strided(scratch, source, *sink, bytes),
+            }
+        }
+    }
+}
+
+unsafe fn copy_strided(scratch: &mut Scratch, source: Port, sink: Port, bytes: usize) {
+    let block = scratch.room(4 * BLOCK);
+    for done in (0..bytes).step_by(4 * BLOCK) {
+        let length = (bytes - done).min(4 * BLOCK);
+        // SAFETY: the range lies within both ports, and fits the block.
+        unsafe {
+            source.after(done).read(block, length);
+            sink.after(done).write(block, length);
+        }
+    }
+}
+
+/// An operator and the size of the elements that it works on.
+#[derive(Clone, Copy)]
+pub(crate) struct Combiner<'a> {
+    pub kernel: &'a Kernel<'a>,
+    pub element_size: usize,
+}
+
+impl Combiner<'_> {
+    /// The size of an element, or of a partial result.
+    #[inline]
+    pub fn width(&self, partial: bool) -> usize {
+        self.kernel.wide.filter(|_| partial).map_or(self.element_size, |wide| wide.size)
+    }
+
+    #[inline]
+    unsafe fn combine(&self, out: [*mut u8; 2], left: *const u8, right: *const u8, count: usize) {
+        // SAFETY: the caller passes `count` elements at each.
+        unsafe { (self.kernel.combine)(self.kernel.context, out[0], out[1], left, right, count) }
+    }
+
+    /// Runs the operands on a stack, for `count` elements, and writes the sinks.
+    ///
+    /// # Safety
+    ///
+    /// Every port holds that many elements, the operands and sinks are those of a valid step, and a
+    /// sink overlaps an operand only by being the same place.
+    #[inline]
+    pub unsafe fn evaluate(
+        &self,
+        scratch: &mut Scratch,
+        operands: &[Operand],
+        action: Action,
+        sinks: &[Port],
+        count: usize,
+    ) {
+        let address = |port: Option<&Port>| port.map_or(Some(null_mut()), Port::address);
+        // SAFETY: the caller's promise.
+        unsafe {
+            // One combination has no intermediate result, so it needs no blocks.
+            if let ([left, right], Action::Total, None, 1..=2) =
+                (operands, action, self.kernel.wide, sinks.len())
+                && let (Some(left), Some(right)) = (left.port.address(), right.port.address())
+                && let (Some(out), Some(copy)) = (sinks[0].address(), address(sinks.get(1)))
+            {
+                self.combine([out, copy], left, right, count);
+            } else {
+                self.evaluate_blocks(scratch, operands, action, sinks, count);
+            }
+        }
+    }
+
+    unsafe fn evaluate_blocks(
+        &self,
+        scratch: &mut Scratch,
+        operands: &[Operand],
+        action: Action,
+        sinks: &[Port],
+        count: usize,
+    ) {
+        if let ([only], Action::Total) = (operands, action)
+            && self.width(only.port.partial) == self.width(sinks[0].partial)
+        {
+            // SAFETY: the caller's promise.
+            return unsafe {
+                copy(scratch, only.port, sinks, count * self.width(only.port.partial))
+            };
+        }
+        let width = self.width(true);
+        let most = (BLOCK / width).max(1);
+        let stride = (most * width).next_multiple_of(size_of::<Line>());
+        let levels = operands.len().min(DEPTH);
+        let spare = scratch.room((levels + 2) * stride);
+        for first in (0..count).step_by(most) {
+            let block =
+                Block { combiner: self, first, count: most.min(count - first), spare, stride };
+            // SAFETY: the caller's promise, and the scratch has a level for each value on the stack.
+            unsafe { block.evaluate(operands, action, sinks) };
+        }
+    }
+}
+
+/// A range of elements, and scratch for it: two spare blocks and then one for each level of the stack.
+struct Block<'a> {
+    combiner: &'a Combiner<'a>,
+    first: usize,
+    count: usize,
+    spare: *mut u8,
+    stride: usize,
+}
+
+impl Block<'_> {
+    fn level(&self, depth: usize) -> *mut u8 {
+        self.spare.wrapping_add((depth + 2) * self.stride)
+    }
+
+    /// The port at this block, its size in bytes, and the conversion that its elements need.
+    fn locate(&self, port: &Port) -> (Port, usize, Option<&Wide>) {
+        let width = self.combiner.width(port.partial);
+        let conversion = self.combiner.kernel.wide.filter(|_| !port.partial);
+        (port.after(self.first * width), self.count * width, conversion)
+    }
+
+    /// The port's elements, packed and wide: where they lie if possible, and else in `room`.
+    unsafe fn load(&self, port: &Port, room: *mut u8, must_copy: bool) -> *const u8 {
+        let (port, bytes, conversion) = self.locate(port);
+        // SAFETY: the port holds this block, and so can `room` and the spare block.
+        unsafe {
+            match (conversion, port.address()) {
+                (None, Some(address)) if !must_copy => return address,
+                (None, _) => port.read(room, bytes),
+                (Some(wide), Some(address)) => (wide.widen)(room, address, self.count),
+                (Some(wide), None) => {
+                    port.read(self.spare, bytes);
+                    (wide.widen)(room, self.spare, self.count);
+                }
+            }
+        }
+        room
+    }
+
+    unsafe fn store(&self, mut value: *const u8, sinks: &[Port]) {
+        for (index, sink) in sinks.iter().enumerate() {
+            let (sink, bytes, conversion) = self.locate(sink);
+            // SAFETY: the sink holds this block, and so can the spare block.
+            unsafe {
+                if let (0, Some(wide)) = (index, conversion) {
+                    let narrowed = sink.address().unwrap_or(self.spare);
+                    (wide.narrow)(narrowed, value, self.count);
+                    value = narrowed;
+                }
+                if sink.address() != Some(value.cast_mut()) {
+                    sink.write(value, bytes);
+                }
+            }
+        }
+    }
+
+    /// Combines the last two values straight into the sinks, where their layout allows.
+    unsafe fn finish(&self, left: *const u8, right: *const u8, sinks: &[Port]) {
+        let direct = |index: usize| match self.locate(sinks.get(index)?) {
+            (sink, _, None) => sink.address(),
+            _ => None,
+        };
+        let (out, written) = match (direct(0), direct(1)) {
+            (Some(out), Some(copy)) => ([out, copy], 2),
+            (Some(out), None) => ([out, null_mut()], 1),
+            (None, _) => ([self.spare.wrapping_add(self.stride), null_mut()], 0),
+        };
+        // SAFETY: each of these holds this block.
+        unsafe {
+            self.combiner.combine(out, left, right, self.count);
+            self.store(out[0], &sinks[written..]);
+        }
+    }
+
+    unsafe fn evaluate(&self, operands: &[Operand], action: Action, sinks: &[Port]) {
+        let (mut stack, mut depth) = ([null(); DEPTH], 0);
+        // SAFETY: every pointer on the stack leads to this block's elements, packed and wide.
+        unsafe {
+            for (index, Operand { port, merges }) in operands.iter().enumerate() {
+                // A scan in place overwrites an input that later prefixes still need.
+                let doomed =
+                    action == Action::Prefixes && *merges == 0 && sinks[index].coincides(port);
+                stack[depth] = self.load(port, self.level(depth), doomed);
+                depth += 1;
+                for _ in 0..*merges {
+                    depth -= 1;
+                    let (left, right) = (stack[depth - 1], stack[depth]);
+                    if action == Action::Total && depth == 1 && index + 1 == operands.len() {
+                        return self.finish(left, right, sinks);
+                    }
+                    stack[depth - 1] = self.level(depth - 1);
+                    self.combiner.combine(
+                        [self.level(depth - 1), null_mut()],
+                        left,
+                        right,
+                        self.count,
+                    );
+                }
+                if action == Action::Prefixes {
+                    self.collapse(&stack[..depth], &sinks[index..=index]);
+                }
+            }
+            if action == Action::Total {
+                self.store(stack[0], sinks);
+            }
+        }
+    }
+
+    /// Combines the stack from the top down, and leaves it as it was.
+    unsafe fn collapse(&self, stack: &[*const u8], sinks: &[Port]) {
+        let room = self.spare.wrapping_add(self.stride);
+        // SAFETY: each of these holds this block.
+        unsafe {
+            let [bottom, middle @ .., top] = stack else { return self.store(stack[0], sinks) };
+            let mut right = *top;
+            for &left in middle.iter().rev() {
+                self.combiner.combine([room, null_mut()], left, right, self.count);
+                right = room;
+            }
+            self.finish(*bottom, right, sinks);
+        }
+    }
+}

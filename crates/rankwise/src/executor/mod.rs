@@ -1,0 +1,84 @@
+//! The one executor of collectives. It knows bytes, extents and strides, and no Rust types.
+//!
+//! A [`call`] opens with an exchange of [`terms`], which each rank first has to [`propose`]. If the
+//! ranks disagree they [`diagnose`] it. Otherwise small data has been [`carried`] along, and large
+//! data moves in a [`transfer`], which follows a plan.
+
+mod binding;
+mod call;
+mod carried;
+mod diagnose;
+mod evaluate;
+mod exclusive;
+mod geometry;
+mod group;
+mod layout;
+mod port;
+mod propose;
+mod terms;
+mod transfer;
+
+use crate::raw::MAX_DIMENSIONS;
+pub(crate) use group::Group;
+use rankwise_plan::{Algorithm, RADIX, Round, opening};
+use rankwise_transport::Link;
+
+/// What came of an attempt to go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Progress {
+    /// Nothing can be done until a peer acts.
+    Stuck,
+    Moved,
+    Done,
+}
+
+/// Overrides of the usual choices, with which tests reach every path. Alike on all ranks.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    pub algorithm: Option<Algorithm>,
+    pub carry: bool,
+    pub radix: usize,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self { algorithm: None, carry: true, radix: RADIX }
+    }
+}
+
+/// What a rank keeps between its calls in one group, so that a warm call allocates nothing.
+struct Member {
+    calls: u64,
+    tuning: Tuning,
+    rounds: Vec<Round>,
+    terms: terms::Terms,
+    outline: geometry::Outline,
+    sender_shape: [usize; MAX_DIMENSIONS],
+    layouts: [layout::Layout; 2],
+    scratch: evaluate::Scratch,
+    /// A carried scan's result so far.
+    prefix: evaluate::Scratch,
+    transfer: transfer::Transfer,
+}
+
+// SAFETY: its pointers lead into the group's region and the current call's arrays, and whichever
+// thread runs the call may use those.
+unsafe impl Send for Member {}
+
+impl Member {
+    fn new(link: &Link) -> Self {
+        let tuning = Tuning::default();
+        Self {
+            calls: 0,
+            tuning,
+            rounds: opening(link.size(), link.rank(), tuning.radix),
+            terms: terms::Terms::new(),
+            outline: geometry::Outline::new(),
+            sender_shape: [0; MAX_DIMENSIONS],
+            layouts: Default::default(),
+            scratch: Default::default(),
+            prefix: Default::default(),
+            transfer: transfer::Transfer::new(link),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! A place in memory that a step reads or writes, packed or strided.
+
+use super::layout::{Layout, Rows};
+use crate::raw::View;
+use std::ptr::{copy_nonoverlapping, null};
+
+/// A position in some bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Port {
+    base: *mut u8,
+    /// Null if the bytes are adjacent.
+    layout: *const Layout,
+    offset: usize,
+    /// Whether it holds partial results, in the kernel's wide type.
+    pub partial: bool,
+}
+
+impl Port {
+    #[inline]
+    pub fn packed(at: *const u8, partial: bool) -> Self {
+        Self { base: at.cast_mut(), layout: null(), offset: 0, partial }
+    }
+
+    /// The start of `rows` of `view`, and their size in bytes. If they are strided the port refers
+    /// to `layout`, which must then stay as it is, and where it is, while the port is used.
+    #[inline]
+    pub fn of(
+        view: &View,
+        element_size: usize,
+        rows: Rows,
+        by_columns: bool,
+        layout: &mut Layout,
+    ) -> (Self, usize) {
+        if view.strides().is_none() && !by_columns {
+            match &rows {
+                None => return (Self::packed(view.start, false), view.len * element_size),
+                Some((0, range)) if view.len > 0 => {
+                    let row = view.shape()[1..].iter().fold(element_size, |bytes, n| bytes * n);
+                    let start = view.start.wrapping_add(range.start * row);
+                    return (Self::packed(start, false), range.len() * row);
+                }
+                Some(_) => {}
+            }
+        }
+        let (base, bytes) = layout.set(view, element_size, rows, by_columns);
+        let layout = if layout.is_one_run() { null() } else { std::ptr::from_ref(layout) };
+        (Self { layout, ..Self::packed(base, false) }, bytes)
+    }
+
+    /// Given a port into an array at address zero, the same place in the packed array `whole`.
+    #[inline]
+    pub fn within(self, whole: Self) -> Self {
+        Self { base: whole.base.wrapping_add(self.base.addr()), partial: whole.partial, ..self }
+    }
+
+    #[inline]
+    pub fn after(self, bytes: usize) -> Self {
+        Self { offset: self.offset + bytes, ..self }
+    }
+
+    /// The address, if the bytes are adjacent.
+    #[inline]
+    pub fn address(&self) -> Option<*mut u8> {
+        self.layout.is_null().then(|| self.base.wrapping_add(self.offset))
+    }
+
+    /// Whether both are the same place, as the input and output of a call in place are.
+    #[inline]
+    pub fn coincides(&self, other: &Self) -> bool {
+        (self.base, self.offset) == (other.base, other.offset)
+    }
+
+    /// # Safety
+    ///
+    /// Both sides hold `bytes` bytes, and do not overlap.
+    #[inline]
+    pub unsafe fn read(&self, to: *mut u8, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.address() {
+                Some(from) => copy_bytes(from, to, bytes),
+                None => (*self.layout).copy::<true>(self.base, self.offset, to, bytes),
+            }
+        }
+    }
+
+    /// # Safety
+    ///
+    /// Both sides hold `bytes` bytes, and do not overlap.
+    #[inline]
+    pub unsafe fn write(&self, from: *const u8, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.address() {
+                Some(to) => copy_bytes(from, to, bytes),
+                None => {
+                    (*self.layout).copy::<false>(self.base, self.offset, from.cast_mut(), bytes)
+                }
+            }
+        }
+    }
+}
+
+/// Spares a single number the call to `memcpy`.
+#[inline]
+unsafe fn copy_bytes(from: *const u8, to: *mut u8, bytes: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match bytes {
+            8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
+            _ => copy_nonoverlapping(from, to, bytes),
+        }
+    }
+}

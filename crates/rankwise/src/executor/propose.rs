@@ -1,0 +1,192 @@
+//! Checks a rank's own arguments, and writes its first post.
+
+use super::Member;
+use super::port::Port;
+use super::terms::{Form, Head, OPEN, Post, Span, Terms, flag};
+use crate::raw::{Destination, MAX_DIMENSIONS, Request, View};
+use rankwise_plan::{carry_limit, partition};
+use rankwise_transport::Link;
+
+/// What is wrong with a rank's arguments.
+pub(super) type Complaint = Box<str>;
+
+/// Builds a complaint out of line, so that the checks stay small.
+macro_rules! require {
+    ($holds:expr, $($text:tt)*) => {
+        if !$holds {
+            return Err(complain(format_args!($($text)*)));
+        }
+    };
+}
+
+#[cold]
+fn complain(text: std::fmt::Arguments) -> Complaint {
+    text.to_string().into()
+}
+
+/// Posts this rank's terms, and its input if that is small. They are unsound if it has a complaint.
+#[inline]
+pub(super) fn propose(
+    link: &Link,
+    member: &mut Member,
+    request: &mut Request,
+    call: u64,
+) -> Option<Complaint> {
+    let (rank, collective) = (link.rank(), request.collective);
+    if !collective.takes_from(rank, request.root) {
+        request.input = None;
+    }
+    if !collective.gives_to(rank, request.root) {
+        request.output = Destination::default();
+    }
+    let (post, terms) = (Post(link.draft(rank, call, 0)), &mut member.terms);
+    (terms.head, terms.ragged) = (Head::of(request), request.ragged_axis());
+    let complaint = state(link, request, terms).err();
+    match complaint {
+        None => member.terms.form.flags |= offer(link, member, request, post),
+        Some(_) => terms.form = Form::new(None, None, 0),
+    }
+    // The first line is written last, in one go: peers are polling it.
+    // SAFETY: the post is this rank's, and all have finished the call that last used it.
+    unsafe { member.terms.write(post) };
+    link.publish(call, 0);
+    complaint
+}
+
+/// Fills in the form, extents and span.
+#[inline]
+fn state(link: &Link, request: &Request, terms: &mut Terms) -> Result<(), Complaint> {
+    let (rank, size) = (link.rank(), link.size());
+    let Request { collective, root, split_axis, join_axis, .. } = *request;
+    require!(request.objection.is_none(), "{}", request.objection.unwrap_or_default());
+    require!(root < size, "root {root} is not one of the {size} ranks");
+    require!(
+        request.input.is_some() || !collective.takes_from(rank, root),
+        "it is the root, but has no array to send"
+    );
+    require!(
+        request.element.is_none_or(|element| element.size <= u32::MAX as usize),
+        "an element is 4 GiB or more"
+    );
+
+    let Destination { view, owner } = &request.output;
+    let fixed = view.as_ref().filter(|_| owner.is_none()).map(View::shape);
+    let output_ndim = owner.as_ref().map_or(fixed.map(<[_]>::len), |owner| owner.ndim);
+    let input = request.input.as_ref().map(View::shape);
+    let ndim = input.map(<[_]>::len).or(output_ndim);
+    terms.form = Form::new(request.element, ndim, flag::SOUND | flag::SETTLED | flag::FITS_IF_EVEN);
+    terms.span = Span::EMPTY;
+    let Some(ndim) = ndim else { return Ok(()) };
+    require!(
+        ndim <= MAX_DIMENSIONS,
+        "its array has {ndim} axes, and the limit is {MAX_DIMENSIONS}"
+    );
+    for (used, axis) in [(collective.splits(), split_axis), (collective.joins(), join_axis)] {
+        require!(!used || axis < ndim, "its array has no axis {axis}, as it has {ndim} axes");
+    }
+    let output_ndim = output_ndim.unwrap_or(ndim);
+    require!(output_ndim == ndim, "its output has {output_ndim} axes, but its input has {ndim}");
+
+    for (axis, extent) in terms.extents[..ndim].iter_mut().enumerate() {
+        *extent = input.or(fixed).map_or(OPEN, |shape| shape[axis]);
+    }
+    if let Some(axis) = terms.ragged {
+        terms.span.total = input.map_or(0, |shape| shape[axis]);
+        terms.extents[axis] = terms.span.total;
+    }
+    if let (true, Some(input)) = (request.chosen, input) {
+        check_lengths(request.lengths, size, input[split_axis])?;
+    }
+    match (input, fixed) {
+        (Some(input), Some(output)) => bind_to_input(link, request, terms, input, output),
+        (None, Some(output)) if collective.splits() => {
+            bind_to_whole(link, request, terms, output[split_axis]);
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_lengths(lengths: &[usize], size: usize, rows: usize) -> Result<(), Complaint> {
+    require!(lengths.len() == size, "it gives {} pieces for {size} ranks", lengths.len());
+    let sum = lengths.iter().map(|&length| length as u128).sum::<u128>();
+    require!(sum == rows as u128, "its pieces have {sum} rows in all, but its array has {rows}");
+    Ok(())
+}
+
+/// Checks an output view against the rank's own input, and states what it needs of the others'.
+#[inline]
+fn bind_to_input(
+    link: &Link,
+    request: &Request,
+    terms: &mut Terms,
+    input: &[usize],
+    output: &[usize],
+) -> Result<(), Complaint> {
+    let (rank, size, collective) = (link.rank(), link.size(), request.collective);
+    for (axis, (&whole, &found)) in input.iter().zip(output).enumerate() {
+        let piece = match collective.splits() && axis == request.split_axis {
+            false => whole,
+            true if request.chosen => request.lengths[rank],
+            true => partition(whole, size, rank).len(),
+        };
+        if !(collective.joins() && axis == request.join_axis) {
+            require!(
+                found == piece,
+                "its output has shape {output:?}, but needs a length of {piece} along axis {axis}"
+            );
+        } else if !request.rejoins() {
+            (terms.span.least, terms.span.most) = (found, found);
+        } else if !request.chosen && Some(found) == piece.checked_mul(size) {
+            terms.form.flags &= !flag::SETTLED;
+        } else {
+            terms.form.flags &= !(flag::SETTLED | flag::FITS_IF_EVEN);
+        }
+    }
+    Ok(())
+}
+
+/// States the lengths of the root's array that would give this rank a piece of `rows` rows.
+fn bind_to_whole(link: &Link, request: &Request, terms: &mut Terms, rows: usize) {
+    if request.chosen {
+        terms.form.flags &= !(flag::SETTLED | flag::FITS_IF_EVEN);
+    } else {
+        terms.span.most = rows.saturating_mul(link.size()).saturating_add(link.rank());
+        terms.span.least = terms.span.most.saturating_sub(link.size() - 1);
+    }
+}
+
+/// Puts a small input in the post, and gives the flags that say how the data can travel.
+#[inline]
+fn offer(link: &Link, member: &mut Member, request: &Request, post: Post) -> u16 {
+    let mut words = member.terms.words();
+    let mut flags = flag::CARRIED;
+    if let (Some(input), Some(element)) = (&request.input, request.element) {
+        if request.chosen {
+            let mut end = 0;
+            for length in request.lengths {
+                end += length;
+                // SAFETY: the post is this rank's, and has room for a word for each rank.
+                unsafe { post.set_word(words, end as u64) };
+                words += 1;
+            }
+        }
+        let size = request.moved_size(element);
+        let bytes = input.len.saturating_mul(size);
+        let limit = |lendable| carry_limit(request.collective, link.size(), lendable);
+        let small = bytes <= limit(true)
+            || (bytes <= limit(false) && !member.transfer.is_lendable(link, input));
+        if !(small && member.tuning.carry && Post::holds(words, bytes)) {
+            flags = 0;
+        } else if bytes > 0 {
+            let (port, _) = Port::of(input, size, None, false, &mut member.layouts[0]);
+            // SAFETY: the post has room, and the input has that many bytes.
+            unsafe { port.read(post.payload(words, bytes), bytes) };
+        }
+        // Inputs of one size are all carried or all not, so the other flags will not be needed.
+        if flags != 0 && !request.collective.joins() {
+            return flags;
+        }
+    }
+    flags | member.transfer.abilities(link, request)
+}

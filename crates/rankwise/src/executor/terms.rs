@@ -1,0 +1,278 @@
+//! The fingerprint of a call: what a rank posts in the opening exchange, and how posts merge.
+//!
+//! ```text
+//! head | form | extents.. | total least most | offsets.. | payload
+//!                           ragged calls only  chosen pieces only
+//! ```
+//!
+//! Terms are exact, not a hash. For a list they leave room for a number in the first cache line.
+//! Merging two ranks' terms gives terms that speak for both, so a post can speak for a block.
+
+use crate::raw::{ElementType, Kind, MAX_DIMENSIONS, Request};
+
+/// An extent that a receiver leaves to the sender.
+pub(super) const OPEN: usize = usize::MAX;
+/// The same for the number of axes.
+const OPEN_NDIM: u8 = u8::MAX;
+const WORD: usize = size_of::<u64>();
+const LINE: usize = 64;
+/// A post starts this far into a cache line.
+const STAMP: usize = 8;
+
+/// What holds for every rank that some terms speak for.
+pub(super) mod flag {
+    /// Its arguments are valid, and agree with the others'.
+    pub const SOUND: u16 = 1;
+    /// Its input is in its post.
+    pub const CARRIED: u16 = 1 << 1;
+    /// Other processes can borrow its input.
+    pub const INPUT_SHARED: u16 = 1 << 2;
+    /// Other processes can borrow its output.
+    pub const OUTPUT_SHARED: u16 = 1 << 3;
+    /// Its arrays are best walked in Fortran order.
+    pub const BY_COLUMNS: u16 = 1 << 4;
+    /// The terms say all that its output demands of the result's shape.
+    pub const SETTLED: u16 = 1 << 5;
+    /// Its output has the right shape if all inputs have the same.
+    pub const FITS_IF_EVEN: u16 = 1 << 6;
+}
+
+/// The arguments that must be the same on every rank.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(8))]
+pub(super) struct Head {
+    pub operation: u8,
+    pub collective: u8,
+    /// Zero for a user's operator, and for none.
+    pub operator: u8,
+    pub split_axis: u8,
+    pub join_axis: u8,
+    /// Whether pieces are chosen, and whether the call is dry.
+    pub manner: u8,
+    pub root: u16,
+}
+
+impl Head {
+    #[inline]
+    pub fn of(request: &Request) -> Self {
+        Self {
+            operation: request.operation as u8,
+            collective: request.collective as u8,
+            operator: request.kernel.and_then(|kernel| kernel.builtin).map_or(0, |op| op as u8),
+            // A value that does not fit is out of range, and fails the call anyway.
+            split_axis: request.split_axis as u8,
+            join_axis: request.join_axis as u8,
+            manner: u8::from(request.chosen) | u8::from(request.dry) << 1,
+            root: request.root.min(u16::MAX.into()) as u16,
+        }
+    }
+}
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(8))]
+pub(super) struct Form {
+    size: u32,
+    /// Zero if the element type is left open.
+    kind: u8,
+    ndim: u8,
+    pub flags: u16,
+}
+
+impl Form {
+    #[inline]
+    pub fn new(element: Option<ElementType>, ndim: Option<usize>, flags: u16) -> Self {
+        let (size, kind) =
+            element.map_or((0, 0), |element| (element.size as u32, element.kind as u8));
+        Self { size, kind, ndim: ndim.map_or(OPEN_NDIM, |ndim| ndim as u8), flags }
+    }
+
+    #[inline]
+    pub fn element(&self) -> Option<ElementType> {
+        Some(ElementType { kind: Kind::from_code(self.kind)?, size: self.size as usize })
+    }
+
+    #[inline]
+    pub fn ndim(&self) -> Option<usize> {
+        (self.ndim != OPEN_NDIM).then_some(self.ndim.into())
+    }
+}
+
+/// Lengths along the ragged axis.
+#[derive(Clone, Copy)]
+pub(super) struct Span {
+    /// The sum over the inputs.
+    pub total: usize,
+    /// The totals that all output views can take.
+    pub least: usize,
+    pub most: usize,
+}
+
+impl Span {
+    pub const EMPTY: Self = Self { total: 0, least: 0, most: usize::MAX };
+}
+
+/// A published post, or the place for one.
+#[derive(Clone, Copy)]
+pub(super) struct Post(pub *mut u8);
+
+impl Post {
+    /// # Safety
+    ///
+    /// The post has been published in this call, and is at least that long.
+    #[inline]
+    pub unsafe fn word(self, index: usize) -> u64 {
+        // SAFETY: the caller's promise; posts are aligned.
+        unsafe { self.0.cast::<u64>().add(index).read() }
+    }
+
+    /// # Safety
+    ///
+    /// The post is this rank's, is not yet published, and has room.
+    #[inline]
+    pub unsafe fn set_word(self, index: usize, word: u64) {
+        // SAFETY: the caller's promise. Volatile keeps a loop of two or three from becoming a call.
+        unsafe { self.0.cast::<u64>().add(index).write_volatile(word) }
+    }
+
+    /// Where `bytes` of data lie after `words` words: in the first cache line if they fit there,
+    /// and else from the start of a line.
+    #[inline]
+    pub fn payload(self, words: usize, bytes: usize) -> *mut u8 {
+        let end = STAMP + words * WORD;
+        let start = if end + bytes <= LINE { end } else { end.next_multiple_of(LINE) };
+        self.0.wrapping_add(start - STAMP)
+    }
+
+    /// Whether a post has room for so much.
+    #[inline]
+    pub fn holds(words: usize, bytes: usize) -> bool {
+        words * WORD + LINE + bytes <= rankwise_transport::POST_BYTES
+    }
+}
+
+/// What some ranks say of a call.
+#[derive(Clone)]
+pub(super) struct Terms {
+    pub head: Head,
+    pub form: Form,
+    /// The axis along which inputs may differ. Its extent here is the longest.
+    pub ragged: Option<usize>,
+    pub span: Span,
+    pub extents: [usize; MAX_DIMENSIONS],
+}
+
+impl Terms {
+    /// The index of the first extent in a post.
+    pub const EXTENTS: usize = 2;
+
+    pub fn new() -> Self {
+        let (head, form) = (bytemuck::Zeroable::zeroed(), Form::new(None, None, 0));
+        Self { head, form, ragged: None, span: Span::EMPTY, extents: [0; MAX_DIMENSIONS] }
+    }
+
+    #[inline]
+    pub fn has(&self, flags: u16) -> bool {
+        self.form.flags & flags == flags
+    }
+
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.extents[..self.form.ndim().unwrap_or(0)]
+    }
+
+    /// The length of the terms in a post.
+    #[inline]
+    pub fn words(&self) -> usize {
+        Self::EXTENTS + self.shape().len() + if self.ragged.is_some() { 3 } else { 0 }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Post::set_word`].
+    #[inline]
+    pub unsafe fn write(&self, post: Post) {
+        let (shape, Span { total, least, most }) = (self.shape(), self.span);
+        // SAFETY: a post has room for the longest terms.
+        unsafe {
+            post.set_word(0, bytemuck::cast(self.head));
+            post.set_word(1, bytemuck::cast(self.form));
+            for (axis, &extent) in shape.iter().enumerate() {
+                post.set_word(Self::EXTENTS + axis, extent as u64);
+            }
+            if self.ragged.is_some() {
+                for (index, length) in [total, least, most].into_iter().enumerate() {
+                    post.set_word(Self::EXTENTS + shape.len() + index, length as u64);
+                }
+            }
+        }
+    }
+
+    /// The head, form and extents in a post, for a diagnosis.
+    ///
+    /// # Safety
+    ///
+    /// The post has been published in this call.
+    pub unsafe fn read(post: Post) -> Self {
+        // SAFETY: every post opens with terms.
+        unsafe {
+            let (head, form) = (bytemuck::cast(post.word(0)), bytemuck::cast(post.word(1)));
+            let mut terms = Self { head, form, ..Self::new() };
+            for axis in 0..terms.shape().len() {
+                terms.extents[axis] = post.word(Self::EXTENTS + axis) as usize;
+            }
+            terms
+        }
+    }
+
+    /// Makes these terms speak for the ranks of `post` too.
+    ///
+    /// # Safety
+    ///
+    /// The post has been published in this call.
+    #[inline]
+    pub unsafe fn merge(&mut self, post: Post) {
+        // SAFETY: every post opens with terms, and theirs are laid out as the checks here find.
+        let word = |index: usize| unsafe { post.word(index) };
+        let theirs: Form = bytemuck::cast(word(1));
+        self.form.flags &= theirs.flags;
+        let Form { size, kind, ndim, .. } = self.form;
+        let alike = (size, kind, ndim) == (theirs.size, theirs.kind, theirs.ndim);
+        let mut agreed = word(0) == bytemuck::cast(self.head) && (alike || self.fill_in(theirs));
+        if let (true, Some(ndim)) = (agreed, theirs.ndim()) {
+            for (axis, mine) in self.extents[..ndim].iter_mut().enumerate() {
+                let theirs = word(Self::EXTENTS + axis) as usize;
+                if *mine == theirs || theirs == OPEN {
+                } else if *mine == OPEN {
+                    *mine = theirs;
+                } else if Some(axis) == self.ragged {
+                    *mine = theirs.max(*mine);
+                } else {
+                    agreed = false;
+                }
+            }
+            if self.ragged.is_some() {
+                let length = |index| word(Self::EXTENTS + ndim + index) as usize;
+                self.span.total = self.span.total.saturating_add(length(0));
+                self.span.least = self.span.least.max(length(1));
+                self.span.most = self.span.most.min(length(2));
+            }
+        }
+        if !agreed {
+            self.form.flags &= !flag::SOUND;
+        }
+    }
+
+    /// Takes from `theirs` what is open here, and says whether the rest agrees.
+    fn fill_in(&mut self, theirs: Form) -> bool {
+        let mine = &mut self.form;
+        if mine.kind == 0 {
+            (mine.size, mine.kind) = (theirs.size, theirs.kind);
+        }
+        if let (None, Some(ndim)) = (mine.ndim(), theirs.ndim()) {
+            mine.ndim = theirs.ndim;
+            self.extents[..ndim].fill(OPEN);
+        }
+        (theirs.kind == 0 || (mine.size, mine.kind) == (theirs.size, theirs.kind))
+            && (theirs.ndim == OPEN_NDIM || mine.ndim == theirs.ndim)
+    }
+}

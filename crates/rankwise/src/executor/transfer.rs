@@ -1,0 +1,271 @@
+//! Runs a plan on real arrays.
+
+use super::Progress;
+use super::binding::{Bindings, Task, describe};
+use super::evaluate::{Combiner, Scratch, copy};
+use super::geometry::{Agreement, Outline};
+use super::port::Port;
+use super::terms::flag;
+use crate::raw::{ElementType, Request, View};
+use crate::{Error, ErrorKind, Result};
+use rankwise_plan::{Algorithm, Plan, Reach, Sink, Source, chunk_bytes, select};
+use rankwise_transport::{Link, Loans, Rings, Streams};
+
+/// The plans that a member keeps. A loop makes few different calls, but one for each root of a
+/// large group would take memory that grows with the square of its size.
+const PLANS_KEPT: usize = 48;
+/// A lender that must leave waits for this much to be copied, at most.
+const BORROWED_CHUNK: usize = 256 << 10;
+
+const _: () = assert!(rankwise_plan::LANES <= rankwise_transport::LANES);
+
+/// A member's plans, and the state of the one that is running.
+#[derive(Default)]
+pub(super) struct Transfer {
+    one_process: bool,
+    plans: Vec<((Algorithm, rankwise_plan::Call), Plan)>,
+    current: usize,
+    oldest: usize,
+    streams: Streams,
+    loans: Loans,
+    bindings: Bindings,
+    /// The bytes in what steps count: an element if they combine, and else one.
+    unit: usize,
+    element_size: usize,
+    /// In units.
+    chunk: usize,
+    /// How many of the plan's lenders have lent, and how many of its borrowers have returned.
+    lent: usize,
+    returned: usize,
+    bound: bool,
+    unfinished: usize,
+    borrowing: usize,
+}
+
+impl Transfer {
+    pub fn new(link: &Link) -> Self {
+        let one_process = link.processes().iter().all(|&process| process == link.processes()[0]);
+        Self { one_process, ..Self::default() }
+    }
+
+    /// Whether every peer can borrow the array.
+    #[inline]
+    pub fn is_lendable(&mut self, link: &Link, view: &View) -> bool {
+        self.one_process || view.len == 0 || self.loans.is_shared(link, view.start)
+    }
+
+    /// The flags that say what a plan may do with this rank's arrays.
+    #[inline]
+    pub fn abilities(&mut self, link: &Link, request: &Request) -> u16 {
+        let (input, output) = (request.input.as_ref(), request.output.view.as_ref());
+        let output_shared = match request.output.owner {
+            // It may yet be resized, and its new storage is only as shared as its old.
+            Some(_) => output.is_some_and(|view| view.len > 0 && self.is_lendable(link, view)),
+            None => output.is_none_or(|view| self.is_lendable(link, view)),
+        };
+        let input_shared = input.is_none_or(|view| self.is_lendable(link, view));
+        let by_columns = input.is_none_or(View::favours_columns)
+            && output.map_or(request.output.owner.is_none(), View::favours_columns);
+        (u16::from(input_shared) * flag::INPUT_SHARED)
+            | (u16::from(output_shared) * flag::OUTPUT_SHARED)
+            | (u16::from(by_columns) * flag::BY_COLUMNS)
+    }
+
+    fn plan(&self) -> &Plan {
+        &self.plans[self.current].1
+    }
+
+    pub fn peers(&self) -> &[usize] {
+        self.plans.get(self.current).map_or(&[], |(_, plan)| &plan.peers)
+    }
+
+    fn take_up(&mut self, link: &Link, algorithm: Algorithm, call: rankwise_plan::Call) {
+        let known = self.plans.iter().position(|(key, _)| *key == (algorithm, call));
+        self.current = known.unwrap_or_else(|| {
+            let entry = ((algorithm, call), algorithm.plan(link.processes(), link.rank(), call));
+            if self.plans.len() < PLANS_KEPT {
+                self.plans.push(entry);
+                return self.plans.len() - 1;
+            }
+            self.oldest = (self.oldest + 1) % PLANS_KEPT;
+            self.plans[self.oldest] = entry;
+            self.oldest
+        });
+    }
+
+    /// Picks the plan, as every rank does alike, and lends what it needs lent.
+    pub fn begin(
+        &mut self,
+        agreement: Agreement,
+        request: &Request,
+        element: ElementType,
+        forced: Option<Algorithm>,
+    ) -> Result<()> {
+        let Agreement { link, call, terms } = agreement;
+        let (size, collective) = (link.size(), request.collective);
+        let reach = Reach {
+            inputs: self.one_process || terms.has(flag::INPUT_SHARED),
+            outputs: self.one_process || terms.has(flag::OUTPUT_SHARED),
+        };
+        self.element_size = request.moved_size(element);
+        self.unit = if collective.combines() { self.element_size.max(1) } else { 1 };
+        let bytes = terms.shape().iter().fold(element.size, |bytes, &n| bytes.saturating_mul(n));
+        let wide =
+            request.kernel.and_then(|kernel| kernel.wide).map_or(self.unit, |wide| wide.size);
+
+        let chosen = forced.filter(|algorithm| algorithm.serves(collective));
+        let chosen = chosen.unwrap_or_else(|| select(collective, size, bytes, reach));
+        // Very large elements need an algorithm with few streams, and so large slots.
+        for algorithm in [chosen, Algorithm::Everyone].into_iter().filter(|a| a.serves(collective))
+        {
+            self.take_up(
+                link,
+                algorithm,
+                rankwise_plan::Call { collective, root: request.root, reach },
+            );
+            let plan = &self.plans[self.current].1;
+            let width = if algorithm.has_partial_results() { wide } else { self.unit };
+            let wanted =
+                chunk_bytes(bytes / plan.parts / if collective.splits() { size } else { 1 });
+            let Some(rings) = Rings::new(size, plan.outlet_limit, width, wanted) else { continue };
+            let streams = !(plan.inlets.is_empty() && plan.outlets.is_empty());
+            self.chunk = (if streams { rings.slot_bytes() } else { BORROWED_CHUNK } / width).max(1);
+            // SAFETY: the member's link is the only one that it uses, and outlives it.
+            unsafe { self.streams.begin(call, rings) };
+            (self.lent, self.returned, self.bound) = (0, 0, false);
+            self.loans.tidy(link);
+            if !plan.borrowers.is_empty() {
+                describe(&mut self.loans, link, request);
+                self.loans.lend(link, call, &plan.borrowers);
+            }
+            return Ok(());
+        }
+        let text = format!(
+            "{} on {size} ranks cannot combine {element}: it is too large",
+            request.operation
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, None, text))
+    }
+
+    /// Runs each step for one chunk, if it can.
+    pub fn advance(
+        &mut self,
+        agreement: Agreement,
+        outline: &Outline,
+        request: &Request,
+        scratch: &mut Scratch,
+    ) -> Result<Progress> {
+        let Agreement { link, call, .. } = agreement;
+        if !self.bound && !self.bind(agreement, outline, request)? {
+            return Ok(Progress::Stuck);
+        }
+        let element_size = self.element_size;
+        let combiner = request.kernel.as_ref().map(|kernel| Combiner { kernel, element_size });
+        // A copy within this rank keeps nobody waiting, so it fills the pauses of the other steps.
+        let mut moved = false;
+        for local in [false, true] {
+            for index in 0..self.bindings.tasks.len() {
+                let task = &self.bindings.tasks[index];
+                if task.left > 0 && task.local == local && !(local && moved) {
+                    moved |= self.run_chunk(link, call, index, combiner, scratch).is_some();
+                }
+            }
+        }
+        if self.unfinished == 0 {
+            let borrowers = &self.plans[self.current].1.borrowers[self.returned..];
+            let back =
+                borrowers.iter().take_while(|&&b| self.loans.has_returned(link, call, b)).count();
+            self.returned += back;
+            if back == borrowers.len() {
+                return Ok(Progress::Done);
+            }
+        }
+        Ok(if moved { Progress::Moved } else { Progress::Stuck })
+    }
+
+    /// Finds the memory behind the plan, once all its lenders have lent.
+    fn bind(&mut self, agreement: Agreement, outline: &Outline, request: &Request) -> Result<bool> {
+        let Agreement { link, call, .. } = agreement;
+        let plan = &self.plans[self.current].1;
+        let lenders = plan.lenders[self.lent..].iter();
+        self.lent += lenders.take_while(|&&lender| self.loans.has_lent(link, call, lender)).count();
+        if self.lent < plan.lenders.len() {
+            return Ok(false);
+        }
+        let sizes = (self.element_size, self.unit);
+        self.bindings.bind(agreement, outline, request, plan, &mut self.loans, sizes)?;
+        self.bindings.open_streams(link, plan, &mut self.streams, self.chunk);
+        let busy = || self.bindings.tasks.iter().filter(|task| task.left > 0);
+        (self.unfinished, self.borrowing) = (busy().count(), busy().filter(|t| t.borrows).count());
+        if self.borrowing == 0 && !self.plan().lenders.is_empty() {
+            self.loans.give_back(link, call, &self.plan().lenders);
+            link.wake(self.plan().lenders.iter().copied());
+        }
+        self.bound = true;
+        Ok(true)
+    }
+
+    /// `None` if the step must wait.
+    #[inline]
+    fn run_chunk(
+        &mut self,
+        link: &Link,
+        call: u64,
+        index: usize,
+        combiner: Option<Combiner>,
+        scratch: &mut Scratch,
+    ) -> Option<()> {
+        let (plan, Bindings { tasks, operands, sinks, .. }) =
+            (&self.plans[self.current].1, &mut self.bindings);
+        let (step, Task { left, borrows, .. }) = (&plan.steps[index], tasks[index]);
+        if step.after.is_some_and(|earlier| tasks[earlier].left >= left) {
+            return None;
+        }
+        let operands = &mut operands[tasks[index].operands..][..step.terms.len()];
+        let sinks = &mut sinks[tasks[index].sinks..][..step.sinks.len()];
+        for (sink, port) in step.sinks.iter().zip(&mut *sinks) {
+            if let Sink::Outlet(outlet) = *sink {
+                *port = Port::packed(self.streams.reserve(outlet)?, port.partial);
+            }
+        }
+        for (term, operand) in step.terms.iter().zip(&mut *operands) {
+            if let Source::Inlet(inlet) = term.source {
+                operand.port = Port::packed(self.streams.peek(inlet)?, operand.port.partial);
+            }
+        }
+
+        let count = left.min(self.chunk);
+        let touch = if borrows { Some(self.loans.touch(link, &plan.lenders)?) } else { None };
+        // SAFETY: every port has `count` units left, borrowed ones may be touched, and the verifier
+        // has shown that no other step writes what this one reads or writes.
+        unsafe {
+            match combiner {
+                Some(combiner) => combiner.evaluate(scratch, operands, step.action, sinks, count),
+                None => copy(scratch, operands[0].port, sinks, count),
+            }
+        }
+        drop(touch);
+
+        for (sink, port) in step.sinks.iter().zip(sinks) {
+            match *sink {
+                Sink::Outlet(outlet) => self.streams.send(link, outlet),
+                Sink::Output(_) => *port = port.after(count * self.unit),
+            }
+        }
+        for (term, operand) in step.terms.iter().zip(operands) {
+            match term.source {
+                Source::Inlet(inlet) => self.streams.release(link, inlet),
+                Source::Input(_) => operand.port = operand.port.after(count * self.unit),
+            }
+        }
+        tasks[index].left -= count;
+        if count == left {
+            self.unfinished -= 1;
+            self.borrowing -= usize::from(borrows);
+            if borrows && self.borrowing == 0 {
+                self.loans.give_back(link, call, &plan.lenders);
+            }
+        }
+        Some(())
+    }
+}

@@ -1,0 +1,121 @@
+//! The loop that applies an operator to runs of elements.
+
+use super::Builtin;
+use multiversion::multiversion;
+use std::marker::PhantomData;
+
+/// Sets `out[i]` to `left[i]` combined with `right[i]`, and `copy[i]` too unless it is null.
+///
+/// Nothing need be aligned. An output may be the same run as an input, but must not overlap it
+/// otherwise.
+pub type Combine = unsafe fn(
+    context: *const (),
+    out: *mut u8,
+    copy: *mut u8,
+    left: *const u8,
+    right: *const u8,
+    count: usize,
+);
+
+/// Converts `count` elements.
+pub(crate) type Convert = unsafe fn(to: *mut u8, from: *const u8, count: usize);
+
+/// The wider type in which small floats are combined.
+pub(crate) struct Wide {
+    pub size: usize,
+    pub widen: Convert,
+    pub narrow: Convert,
+}
+
+/// An operator for one element type.
+#[derive(Clone, Copy)]
+pub struct Kernel<'a> {
+    pub(crate) builtin: Option<Builtin>,
+    pub(crate) context: *const (),
+    /// Works in the wide type, if there is one.
+    pub(crate) combine: Combine,
+    pub(crate) wide: Option<&'static Wide>,
+    pub(crate) borrow: PhantomData<&'a ()>,
+}
+
+impl<'a> Kernel<'a> {
+    /// A user's operator: `combine` is called with `context`.
+    #[inline]
+    pub fn custom(context: *const (), combine: Combine) -> Self {
+        Self { builtin: None, context, combine, wide: None, borrow: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn closure<T: Copy, F: Fn(T, T) -> T>(closure: &'a F) -> Self {
+        Self::custom(
+            std::ptr::from_ref(closure).cast(),
+            |context, out, copy, left, right, count| {
+                // SAFETY: the context is the closure, and the rest is the contract of `Combine`.
+                unsafe { zip(&*context.cast::<F>(), out, copy, left, right, count) }
+            },
+        )
+    }
+}
+
+/// A [`Combine`] for `operator`, in the widest vector instructions that the processor has.
+///
+/// # Safety
+///
+/// Each pointer but a null `copy` leads to `count` valid elements of type `T`.
+#[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2",))]
+pub(super) unsafe fn zip<T: Copy, F: Fn(T, T) -> T>(
+    operator: &F,
+    out: *mut u8,
+    copy: *mut u8,
+    left: *const u8,
+    right: *const u8,
+    count: usize,
+) {
+    let runs =
+        Runs::<T> { out: out.cast(), copy: copy.cast(), left: left.cast(), right: right.cast() };
+    // SAFETY: the caller's promise.
+    unsafe {
+        let done = match size_of::<T>() {
+            0..=2 => runs.blocks::<64>(operator, 0, count),
+            3..=16 => runs.blocks::<16>(operator, 0, count),
+            _ => 0,
+        };
+        runs.blocks::<1>(operator, done, count);
+    }
+}
+
+struct Runs<T> {
+    out: *mut T,
+    copy: *mut T,
+    left: *const T,
+    right: *const T,
+}
+
+impl<T: Copy> Runs<T> {
+    /// Combines whole blocks from `at` on, and gives where it stopped. A block is read in full
+    /// before it is written, which lets the compiler use vectors though the runs may coincide.
+    #[inline(always)]
+    unsafe fn blocks<const N: usize>(
+        &self,
+        operator: &impl Fn(T, T) -> T,
+        mut at: usize,
+        count: usize,
+    ) -> usize {
+        while count - at >= N {
+            // SAFETY: the block lies within `count`.
+            unsafe {
+                let mut block = self.left.add(at).cast::<[T; N]>().read_unaligned();
+                let right = self.right.add(at).cast::<[T; N]>().read_unaligned();
+                for index in 0..N {
+                    block[index] = operator(block[index], right[index]);
+                }
+                self.out.add(at).cast::<[T; N]>().write_unaligned(block);
+                if !self.copy.is_null() {
+                    self.copy.add(at).cast::<[T; N]>().write_unaligned(block);
+                }
+            }
+            at += N;
+        }
+        at
+    }
+}

@@ -1,0 +1,18 @@
+//! The untyped core, for front ends in other languages. Rust programs have no need of it.
+//!
+//! A front end fills in a [`Request`] and passes it to [`World::execute`](crate::World::execute).
+//! The typed API is such a front end too.
+
+mod builtin;
+mod element_type;
+mod kernel;
+mod request;
+mod view;
+
+pub use builtin::Builtin;
+pub use element_type::{ElementType, Kind};
+pub(crate) use kernel::Wide;
+pub use kernel::{Combine, Kernel};
+pub use rankwise_plan::Collective;
+pub use request::{Destination, Operation, Request, Resize, Site};
+pub use view::{MAX_DIMENSIONS, View};

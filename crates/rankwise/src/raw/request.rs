@@ -1,0 +1,218 @@
+//! One rank's part in one collective call.
+
+use super::{Collective, ElementType, Kernel, View};
+use std::fmt;
+use std::ops::Range;
+use std::panic::Location;
+
+macro_rules! operations {
+    ($($variant:ident $name:literal,)*) => {
+        /// What the user called. Ranks must agree on it, and errors name it.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[repr(u8)]
+        pub enum Operation {
+            $(#[doc = concat!("`", $name, "`")] $variant,)*
+        }
+
+        impl fmt::Display for Operation {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(match self { $(Self::$variant => $name,)* })
+            }
+        }
+    };
+}
+
+operations! {
+    Barrier "barrier",
+    Broadcast "broadcast",
+    Scatter "scatter",
+    Gather "gather",
+    AllGather "all_gather",
+    AllToAll "all_to_all",
+    Reduce "reduce",
+    AllReduce "all_reduce",
+    ReduceScatter "reduce_scatter",
+    Scan "scan",
+    ExclusiveScan "exclusive_scan",
+    JoinedShape "joined_shape",
+    Threads "threads",
+}
+
+impl From<Collective> for Operation {
+    #[inline]
+    fn from(collective: Collective) -> Self {
+        match collective {
+            Collective::Broadcast => Self::Broadcast,
+            Collective::Scatter => Self::Scatter,
+            Collective::Gather => Self::Gather,
+            Collective::AllGather => Self::AllGather,
+            Collective::AllToAll => Self::AllToAll,
+            Collective::Reduce => Self::Reduce,
+            Collective::AllReduce => Self::AllReduce,
+            Collective::ReduceScatter => Self::ReduceScatter,
+            Collective::Scan => Self::Scan,
+            Collective::ExclusiveScan => Self::ExclusiveScan,
+        }
+    }
+}
+
+/// The line of the user's program that made a call. It is looked at only when the call fails.
+#[derive(Clone, Copy)]
+pub enum Site<'a> {
+    /// In Rust.
+    Rust(&'static Location<'static>),
+    /// In another language.
+    Foreign(&'a (dyn Fn() -> String + Sync)),
+}
+
+impl Site<'_> {
+    /// The nearest caller that is not marked `#[track_caller]`.
+    #[inline]
+    #[track_caller]
+    pub fn caller() -> Self {
+        Self::Rust(Location::caller())
+    }
+}
+
+impl fmt::Display for Site<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Rust(location) => write!(f, "{}:{}", location.file(), location.line()),
+            Self::Foreign(describe) => f.write_str(&describe()),
+        }
+    }
+}
+
+/// An output that owns its storage.
+pub trait Resize {
+    /// Takes on the shape and type of the result, and gives its new view. `None` if there is not
+    /// enough memory. If peers could borrow the old storage, they must be able to borrow the new.
+    fn resize(&mut self, shape: &[usize], element: ElementType) -> Option<View<'_>>;
+}
+
+/// How an output can be given another shape.
+pub(crate) struct Owner<'a> {
+    /// The number of axes that it must keep, if any.
+    pub ndim: Option<usize>,
+    /// Not really `'static`, but to say `'a` would stop a request's lifetime from being shortened.
+    pub storage: &'a mut (dyn Resize + 'static),
+}
+
+/// Where a call's result goes. The default keeps nothing.
+#[derive(Default)]
+pub struct Destination<'a> {
+    pub(crate) view: Option<View<'a>>,
+    pub(crate) owner: Option<Owner<'a>>,
+}
+
+impl<'a> Destination<'a> {
+    /// A view that must have the result's shape. For a call in place, the same as the input.
+    #[inline]
+    pub fn fixed(view: View<'a>) -> Self {
+        Self { view: Some(view), owner: None }
+    }
+
+    /// Storage that is made once the ranks agree. The result must have `ndim` axes, if that is given.
+    #[inline]
+    pub fn fresh(ndim: Option<usize>, storage: &'a mut dyn Resize) -> Self {
+        type Erased<'a> = &'a mut (dyn Resize + 'static);
+        // SAFETY: only the bound changes, and the object is only ever reached through this borrow.
+        let storage = unsafe { std::mem::transmute::<&'a mut dyn Resize, Erased<'a>>(storage) };
+        Self { view: None, owner: Some(Owner { ndim, storage }) }
+    }
+
+    /// Like [`Destination::fresh`], for storage that is left as it is if `view` has the right shape.
+    #[inline]
+    pub fn resizable(view: View<'a>, ndim: Option<usize>, storage: &'a mut dyn Resize) -> Self {
+        Self { view: Some(view), ..Self::fresh(ndim, storage) }
+    }
+}
+
+/// One rank's part in one collective call. What the rank has no use for is ignored.
+pub struct Request<'a> {
+    /// What the user called.
+    pub operation: Operation,
+    /// How the data moves.
+    pub collective: Collective,
+    /// Zero if the collective has none.
+    pub root: usize,
+    /// The axis along which an input is cut into pieces.
+    pub split_axis: usize,
+    /// The axis along which pieces are joined.
+    pub join_axis: usize,
+    /// A rank that has no input may leave this open.
+    pub element: Option<ElementType>,
+    /// The input.
+    pub input: Option<View<'a>>,
+    /// The output.
+    pub output: Destination<'a>,
+    /// The operator, for a collective that combines.
+    pub kernel: Option<Kernel<'a>>,
+    /// Whether senders choose the lengths of the pieces that they split off. An all-to-all then
+    /// splits and joins along one axis.
+    pub chosen: bool,
+    /// Those lengths, one for each rank.
+    pub lengths: &'a [usize],
+    /// Whether to settle the shapes only, and move no data.
+    pub dry: bool,
+    /// A fault that the front end found in the arguments. It fails the call on every rank.
+    pub objection: Option<&'a str>,
+    /// Where the call was made.
+    pub site: Site<'a>,
+    /// Set by a call that splits: this rank's rows of the root's array, or of its own.
+    pub rows: Range<usize>,
+    /// Filled by a call that joins: the length of the piece from each rank.
+    pub received: Option<&'a mut Vec<usize>>,
+}
+
+impl<'a> Request<'a> {
+    /// A request with root 0, axes 0, and no arrays yet.
+    #[inline]
+    pub fn new(collective: Collective, site: Site<'a>) -> Self {
+        Self {
+            operation: collective.into(),
+            collective,
+            root: 0,
+            split_axis: 0,
+            join_axis: 0,
+            element: None,
+            input: None,
+            output: Destination::default(),
+            kernel: None,
+            chosen: false,
+            lengths: &[],
+            dry: false,
+            objection: None,
+            site,
+            rows: 0..0,
+            received: None,
+        }
+    }
+
+    /// The same request with another output.
+    #[inline]
+    pub fn with_output(self, output: Destination<'a>) -> Self {
+        Self { output, ..self }
+    }
+
+    /// The size of an element, as far as moving data goes.
+    #[inline]
+    pub(crate) fn moved_size(&self, element: ElementType) -> usize {
+        if self.dry { 0 } else { element.size }
+    }
+
+    /// Whether an all-to-all splits and joins along the same axis.
+    #[inline]
+    pub(crate) fn rejoins(&self) -> bool {
+        self.collective == Collective::AllToAll && self.split_axis == self.join_axis
+    }
+
+    /// The axis along which ranks' arrays may differ in length.
+    #[inline]
+    pub(crate) fn ragged_axis(&self) -> Option<usize> {
+        match self.collective {
+            Collective::Scatter => Some(self.split_axis),
+            collective => collective.joins().then_some(self.join_axis),
+        }
+    }
+}

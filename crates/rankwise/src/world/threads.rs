@@ -1,0 +1,151 @@
+//! Worlds whose ranks are threads.
+
+use super::panics::{caught_panic, remember_panics};
+use super::{World, in_place};
+use crate::raw::{Collective, Operation, Request};
+use crate::{Error, ErrorKind, Result, op};
+use rankwise_transport::{Departure, Link, MAX_RANKS, Ticket};
+use std::fmt::Display;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, PoisonError};
+
+/// What a main thread usually has, so that a program can move from processes to threads.
+const STACK_BYTES: usize = 8 << 20;
+
+/// Runs `body` as `size` ranks, each on a thread of this process.
+///
+/// Gives their results in rank order. If any returns an error or panics, the ranks that need it get
+/// [`ErrorKind::RankFailed`], and this gives the first cause once all have ended.
+///
+/// ```
+/// let words = ["one", "three", "seven"];
+/// let longest = rankwise::threads(3, |world| {
+///     world.all_reduce(&words[world.rank()].len(), rankwise::op::Max)
+/// })?;
+/// assert_eq!(longest, [5, 5, 5]);
+/// # Ok::<(), rankwise::Error>(())
+/// ```
+pub fn threads<R, E, F>(size: usize, body: F) -> Result<Vec<R>>
+where
+    F: Fn(&World) -> Result<R, E> + Sync,
+    R: Send,
+    E: Display,
+{
+    if let Some(text) = refuse_size(Some(size)) {
+        return Err(Error::new(ErrorKind::InvalidArgument, None, text));
+    }
+    run_ranks(Link::threads(size).map_err(|cause| no_room(None, &cause))?, body)
+}
+
+fn refuse_size(size: Option<usize>) -> Option<String> {
+    let size = size.unwrap_or(usize::MAX);
+    (!(1..=MAX_RANKS).contains(&size))
+        .then(|| format!("a world has 1 to {MAX_RANKS} ranks, not {size}"))
+}
+
+pub(super) fn no_room(rank: Option<usize>, cause: &std::io::Error) -> Error {
+    Error::new(ErrorKind::Resources, rank, format!("no memory for a new group: {cause}"))
+}
+
+impl World {
+    /// Runs `body` on `count` threads for each rank, as one world that is `count` times the size.
+    /// Rank `r` becomes ranks `r * count..(r + 1) * count`, and gets their results.
+    ///
+    /// A collective: all ranks pass the same `count`. Failures are as for [`threads`].
+    ///
+    /// ```
+    /// let world = rankwise::init()?;
+    /// let sizes = world.threads(4, |all| all.all_reduce(&1, rankwise::op::Sum))?;
+    /// assert_eq!(sizes, [4 * world.size(); 4]);
+    /// # Ok::<(), rankwise::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn threads<R, E, F>(&self, count: usize, body: F) -> Result<Vec<R>>
+    where
+        F: Fn(&World) -> Result<R, E> + Sync,
+        R: Send,
+        E: Display,
+    {
+        let links = self.multiply(count)?;
+        let host = self.group.link.host();
+        host.count_ranks(count as isize - 1);
+        let results = run_ranks(links, body);
+        host.count_ranks(1 - count as isize);
+        results
+    }
+
+    #[track_caller]
+    fn multiply(&self, count: usize) -> Result<Vec<Link>> {
+        self.group.check()?;
+        let link = &self.group.link;
+        let give_up = |cause| self.group.fail(no_room(Some(self.rank()), &cause));
+        let objection = refuse_size(count.checked_mul(self.size()));
+        // One word for each thread, so that the check of shapes compares the counts.
+        let mut words = vec![0u64; if objection.is_none() { count } else { 0 }];
+        if self.rank() == 0 && objection.is_none() {
+            words[0] = link.reserve(count * self.size()).map_err(give_up)?.0;
+        }
+        let request = in_place(Collective::AllReduce, &mut words);
+        let kernel = Some(op::sealed::Operator::<u64>::kernel(&op::Or));
+        let (operation, objection) = (Operation::Threads, objection.as_deref());
+        self.run(Request { operation, kernel, objection, ..request })?;
+        // SAFETY: rank 0 reserved the ticket for this size, and each rank comes here once with it.
+        unsafe { link.multiply(Ticket(words[0]), count) }.map_err(give_up)
+    }
+}
+
+/// Why each rank failed, in the order in which they did.
+#[derive(Default)]
+struct Failures(Mutex<Vec<(usize, Error)>>);
+
+impl Failures {
+    /// Records a rank's failure, and only then lets its peers know.
+    fn end(&self, world: &World, how: String) {
+        let rank = world.rank();
+        // A rank that merely passes on an error of its world is not its cause.
+        let passed_on = world.group.error().filter(|error| how.contains(error.cause()));
+        let own = || Error::new(ErrorKind::RankFailed, Some(rank), format!("rank {rank} {how}"));
+        let error = passed_on.cloned().unwrap_or_else(own);
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push((rank, error));
+        world.group.link.endpoint().end(&Departure::Failed(how));
+    }
+
+    fn first(self) -> Option<Error> {
+        self.0.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().next().map(|f| f.1)
+    }
+}
+
+fn run_ranks<R, E, F>(links: Vec<Link>, body: F) -> Result<Vec<R>>
+where
+    F: Fn(&World) -> Result<R, E> + Sync,
+    R: Send,
+    E: Display,
+{
+    remember_panics(None);
+    let failures = Failures::default();
+    let run = |world: &World| {
+        let attempt = || body(world).map_err(|error| format!("returned an error: {error:#}"));
+        let outcome = catch_unwind(AssertUnwindSafe(attempt));
+        let outcome = outcome.unwrap_or_else(|payload| Err(caught_panic(&*payload)));
+        match outcome {
+            Ok(_) => world.group.link.endpoint().end(&Departure::Finished),
+            Err(ref how) => failures.end(world, how.clone()),
+        }
+        outcome.ok()
+    };
+    let results: Option<Vec<R>> = std::thread::scope(|scope| {
+        let start = |link: Link| {
+            let world = Arc::new(World::new(link));
+            let thread = std::thread::Builder::new().name(format!("rank {}", world.rank()));
+            let own = Arc::clone(&world);
+            let started = thread.stack_size(STACK_BYTES).spawn_scoped(scope, move || run(&own));
+            started.map_err(|cause| failures.end(&world, format!("got no thread: {cause}"))).ok()
+        };
+        let threads: Vec<_> = links.into_iter().map(start).collect();
+        threads.into_iter().map(|thread| thread?.join().ok()?).collect()
+    });
+    match failures.first() {
+        Some(error) => Err(error),
+        None => Ok(results.expect("a rank with no result has failed")),
+    }
+}
