@@ -4,7 +4,7 @@ use super::call::Call;
 use super::diagnose::name_ranks;
 use super::exclusive::Exclusive;
 use super::{Member, Progress};
-use crate::raw::Request;
+use crate::raw::{Request, Tuning};
 use crate::world::last_panic;
 use crate::{Error, ErrorKind, Result};
 use rankwise_transport::{Alarm, Departure, Link, Waiter};
@@ -174,8 +174,7 @@ impl Group {
         })
     }
 
-    #[cfg(test)]
-    pub fn tune(&self, tuning: super::Tuning) {
+    pub fn tune(&self, tuning: Tuning) {
         let mut member = self.member.try_take().expect("no call is running");
         member.rounds = rankwise_plan::opening(self.link.size(), self.link.rank(), tuning.radix);
         member.tuning = tuning;

@@ -18,9 +18,9 @@ mod propose;
 mod terms;
 mod transfer;
 
-use crate::raw::MAX_DIMENSIONS;
+use crate::raw::{MAX_DIMENSIONS, Tuning};
 pub(crate) use group::Group;
-use rankwise_plan::{Algorithm, RADIX, Round, opening};
+use rankwise_plan::{Round, opening};
 use rankwise_transport::Link;
 
 /// What came of an attempt to go on.
@@ -30,20 +30,6 @@ pub(crate) enum Progress {
     Stuck,
     Moved,
     Done,
-}
-
-/// Overrides of the usual choices, with which tests reach every path. Alike on all ranks.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Tuning {
-    pub algorithm: Option<Algorithm>,
-    pub carry: bool,
-    pub radix: usize,
-}
-
-impl Default for Tuning {
-    fn default() -> Self {
-        Self { algorithm: None, carry: true, radix: RADIX }
-    }
 }
 
 /// What a rank keeps between its calls in one group, so that a warm call allocates nothing.

@@ -7,6 +7,7 @@ mod builtin;
 mod element_type;
 mod kernel;
 mod request;
+mod tuning;
 mod view;
 
 pub use builtin::Builtin;
@@ -15,4 +16,5 @@ pub(crate) use kernel::Wide;
 pub use kernel::{Combine, Kernel};
 pub use rankwise_plan::Collective;
 pub use request::{Destination, Operation, Request, Resize, Site};
+pub use tuning::Tuning;
 pub use view::{MAX_DIMENSIONS, View};

@@ -8,7 +8,7 @@ mod threads;
 
 use crate::array::sealed;
 use crate::executor::Group;
-use crate::raw::{Collective, Destination, ElementType, Operation, Request, Site};
+use crate::raw::{Collective, Destination, ElementType, Operation, Request, Site, Tuning};
 use crate::{Element, Error, ErrorKind, Input, Result, SharedArray};
 pub use launch::init;
 use ndarray::{Dimension, IntoDimension};
@@ -112,6 +112,15 @@ impl World {
     pub unsafe fn execute(&self, request: &mut Request) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.group.execute(request) }
+    }
+
+    /// Overrides the choice of algorithm, for tests and benchmarks.
+    ///
+    /// # Safety
+    ///
+    /// Every rank passes the same, between the same two calls. That is not checked.
+    pub unsafe fn tune(&self, tuning: Tuning) {
+        self.group.tune(tuning);
     }
 
     /// Runs a request that this crate made from typed arrays.

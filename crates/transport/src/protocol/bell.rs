@@ -19,7 +19,7 @@ fn code(rank: Option<usize>) -> u32 {
 pub(crate) struct Bell(AtomicU32);
 
 /// The state of a bell when it was armed.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Armed(u32);
 
 impl Bell {

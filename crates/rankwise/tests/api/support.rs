@@ -1,0 +1,68 @@
+//! Runs a test's body on each kind of world, and makes its data.
+
+use rankwise::{Result, World};
+use rankwise_testkit::{in_this_process, processes};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Setup {
+    Threads(usize),
+    Processes(usize),
+    /// Processes, and threads in each.
+    Hybrid(usize, usize),
+}
+
+/// Runs `body` on every rank. It must succeed on all.
+pub fn run(setup: Setup, body: impl Fn(&World) -> Result<()> + Sync) {
+    let fail = |error| panic!("{setup:?}: {error:?}");
+    match setup {
+        Setup::Threads(size) => {
+            in_this_process(|| rankwise::threads(size, body).map(drop).unwrap_or_else(fail));
+        }
+        // Jobs of processes need Linux.
+        _ if !cfg!(target_os = "linux") => {}
+        Setup::Processes(size) => processes(size, &[], || {
+            rankwise::init().and_then(|world| body(&world)).unwrap_or_else(fail);
+        }),
+        Setup::Hybrid(size, threads) => processes(size, &[], || {
+            let world = rankwise::init().unwrap();
+            world.threads(threads, body).map(drop).unwrap_or_else(fail);
+        }),
+    }
+}
+
+/// Runs `body` on threads and on processes, for each size.
+pub fn on_sizes(sizes: &[usize], body: impl Fn(&World) -> Result<()> + Sync) {
+    for &size in sizes {
+        run(Setup::Threads(size), &body);
+        run(Setup::Processes(size), &body);
+    }
+}
+
+/// Runs `body` on threads and processes of several sizes, and on a hybrid world.
+pub fn everywhere(body: impl Fn(&World) -> Result<()> + Sync) {
+    on_sizes(&[1, 2, 3, 5], &body);
+    run(Setup::Hybrid(3, 2), &body);
+}
+
+/// Well-mixed bits that any rank can work out for any other.
+pub fn noise(rank: usize, index: usize) -> u64 {
+    let bits = (index as u64 ^ (rank as u64 + 1) << 40).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    (bits ^ bits >> 29).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+}
+
+/// Neither commutes nor associates, so its result shows the whole order of combination.
+pub fn entangle(left: u64, right: u64) -> u64 {
+    (left.rotate_left(7) ^ 0x5555).wrapping_mul(0x2545_f491_4f6c_dd1d).wrapping_add(right)
+}
+
+/// The promised order, written out with no help from the library.
+pub fn tree<T: Clone>(leaves: &[T], combine: &impl Fn(T, T) -> T) -> T {
+    let mut middle = 1;
+    while 2 * middle < leaves.len() {
+        middle *= 2;
+    }
+    match leaves {
+        [leaf] => leaf.clone(),
+        _ => combine(tree(&leaves[..middle], combine), tree(&leaves[middle..], combine)),
+    }
+}
