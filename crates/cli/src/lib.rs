@@ -1,9 +1,11 @@
 //! The `rankwise` command, as a library that other front ends can embed.
 
+mod run;
+
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use clap::error::ErrorKind;
+use clap::error::ErrorKind::{InvalidValue, MissingRequiredArgument, ValueValidation};
 use clap::{Parser, Subcommand};
 
 /// Starts Rankwise jobs and times collectives.
@@ -15,15 +17,22 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Starts a program as the ranks of one job on this host
+    Run(run::Args),
+}
 
 impl Command {
     fn execute(self) -> anyhow::Result<u8> {
-        match self {}
+        match self {
+            Self::Run(args) => run::main(args),
+        }
     }
 }
 
 /// Runs the command line `args`, whose first item is the program's name, and gives its exit status.
+///
+/// `run` forks and takes over signals until it returns, so the process must have no other thread.
 pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
     match Cli::try_parse_from(args).map(|cli| cli.command.execute()) {
         Ok(Ok(status)) => status,
@@ -37,10 +46,12 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
 
 /// Prints help, the version or a mistake in the command line, and gives the exit status.
 fn explain_usage(error: &clap::Error) -> u8 {
-    if error.kind() == ErrorKind::ValueValidation {
-        // The first line names the option, the value and the fault; the rest is boilerplate.
+    if let ValueValidation | InvalidValue | MissingRequiredArgument = error.kind() {
+        // The first paragraph names the argument and the fault; the rest is boilerplate.
         let text = error.to_string();
-        complain(text.lines().next().unwrap_or_default().trim_start_matches("error: "));
+        let fault: Vec<_> =
+            text.lines().map(str::trim).take_while(|line| !line.is_empty()).collect();
+        complain(fault.join(" ").trim_start_matches("error: "));
     } else {
         // Help that is piped into `head` has nowhere to report a failed write.
         let _ = error.print();

@@ -1,0 +1,159 @@
+//! Jobs whose ranks use the library. Each test is also its own rank program: it starts this test
+//! binary under the launcher, and takes the other branch there.
+
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command};
+use std::time::Duration;
+use std::{env, fs, thread};
+
+use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
+use nix::sys::signal::raise;
+use rankwise::{World, op};
+
+use crate::harness::{Setup, lines_of, run};
+
+const AS_RANK: &str = "RUN_TEST_AS_RANK";
+
+/// The exit status of a rank that got a Rankwise error.
+const VICTIM: i32 = 3;
+
+/// In a rank, runs `program` and exits. In the test, gives a job of such ranks.
+fn job(options: &str, program: impl FnOnce(&World) -> rankwise::Result<()>) -> Setup {
+    if env::var_os(AS_RANK).is_some() {
+        let result = rankwise::init().and_then(|world| program(&world));
+        process::exit(result.inspect_err(|error| eprintln!("{error}")).map_or(VICTIM, |()| 0));
+    }
+    // The test harness names each test's thread after it.
+    let test = thread::current().name().unwrap().to_owned();
+    run(options)
+        .arg(env::current_exe().unwrap())
+        .args([&test, "--exact", "--nocapture", "--quiet"])
+        .with(|command| command.env(AS_RANK, "1").env("RUST_BACKTRACE", "0"))
+}
+
+#[test]
+fn the_ranks_form_one_world() {
+    let job = job("-n 5", |world| {
+        let sum: u64 = world.all_reduce(&(1 << world.rank()), op::Sum)?;
+        eprintln!("{} of {}: {sum}", world.rank(), world.size());
+        Ok(())
+    });
+    let outcome = job.finish().expect(0);
+    for rank in 0..5 {
+        assert_eq!(lines_of(&outcome.stderr, rank), [format!("{rank} of 5: 31")]);
+    }
+}
+
+#[test]
+fn a_panic_while_the_rest_wait_in_a_barrier_is_the_cause() {
+    let job = job("-n 4", |world| {
+        world.barrier()?;
+        assert!(world.rank() != 2, "boom");
+        world.barrier()
+    });
+    let outcome = job.finish().expect(101);
+    for rank in [0, 1, 3] {
+        let error = lines_of(&outcome.stderr, rank).concat();
+        assert!(error.contains("rank 2") && error.contains("boom"), "{error}");
+    }
+    let cause = outcome.last_word();
+    assert!(cause.starts_with("rank 2 panicked at ") && cause.ends_with("boom"), "{cause}");
+}
+
+#[test]
+fn a_killed_rank_is_the_cause_and_its_peers_learn_the_signal() {
+    let job = job("-n 3", |world| {
+        world.barrier()?;
+        if world.rank() == 1 {
+            raise(SIGKILL).unwrap();
+        }
+        world.barrier()
+    });
+    let outcome = job.finish().expect(137);
+    assert!(lines_of(&outcome.stderr, 0).concat().contains("rank 1"), "{}", outcome.stderr);
+    assert_eq!(outcome.last_word(), "rank 1 was killed by SIGKILL");
+}
+
+#[test]
+fn a_rank_that_finishes_early_is_named_by_its_victim() {
+    let job = job("-n 2", |world| {
+        (0..5 + world.rank()).try_for_each(|_| world.all_reduce(&1_u32, op::Sum).map(drop))
+    });
+    let outcome = job.finish().expect(VICTIM);
+    assert!(outcome.last_word().contains("rank 0 finished after call 5"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_culprit_that_exits_after_its_victim_is_still_the_cause() {
+    if env::var_os(AS_RANK).is_some() && env::var("RANKWISE_RANK").unwrap() == "1" {
+        let world = rankwise::init().unwrap();
+        let victim = world.all_reduce(&process::id(), op::Sum).unwrap() - process::id();
+        drop(world);
+        while fs::exists(format!("/proc/{victim}")).unwrap() {
+            thread::sleep(Duration::from_millis(1));
+        }
+        process::exit(42);
+    }
+    let job = job("-n 2 --keep-going", |world| {
+        world.all_reduce(&process::id(), op::Sum)?;
+        world.barrier()
+    });
+    assert_eq!(job.finish().expect(42).last_word(), "rank 1 exited with status 42");
+}
+
+#[test]
+fn a_mismatch_on_eight_ranks_is_explained_once() {
+    let job = job("-n 8", |world| {
+        let values = vec![1.0_f64; if world.rank() == 2 { 999 } else { 1000 }];
+        world.all_reduce(&values, op::Sum).map(drop)
+    });
+    let outcome = job.finish().expect(VICTIM);
+    let error = lines_of(&outcome.stderr, 2).join("\n");
+    assert!(error.contains("999") && error.lines().count() > 1, "{error}");
+    assert!(outcome.last_word().ends_with(&error), "{}", outcome.stderr);
+    for rank in 0..8 {
+        assert_eq!(lines_of(&outcome.stderr, rank).join("\n"), error);
+    }
+}
+
+#[test]
+fn a_rank_that_dies_before_it_joins_fails_its_peers() {
+    if env::var_os(AS_RANK).is_some() && env::var("RANKWISE_RANK").unwrap() == "1" {
+        process::exit(42);
+    }
+    let outcome = job("-n 2 --keep-going", World::barrier).finish().expect(42);
+    assert!(lines_of(&outcome.stderr, 0).concat().contains("42"), "{}", outcome.stderr);
+}
+
+#[test]
+fn a_signal_in_mid_call_leaves_no_process_file_or_segment() {
+    for signal in [SIGINT, SIGTERM, SIGKILL] {
+        let job = job("-n 3", |world| {
+            let mut values = vec![1_u64; 1 << 16];
+            world.barrier()?;
+            // A child in a session of its own, which no signal to a process group can reach.
+            let mut daemon = Command::new("sleep");
+            // SAFETY: `setsid` is a bare system call.
+            unsafe { daemon.arg("600").pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+            let _daemon = daemon.spawn();
+            eprintln!("ready");
+            loop {
+                world.all_reduce_in_place(&mut values, op::Max)?;
+            }
+        })
+        .start();
+        job.await_text("stderr", "ready", 3);
+
+        // Shared memory that has no name vanishes with the last process that holds it.
+        for pid in job.processes() {
+            let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+            let mut shared = maps.lines().filter(|line| line.contains(" rw-s "));
+            assert!(shared.all(|line| line.contains("/memfd:")), "{maps}");
+        }
+        assert_eq!(fs::read_dir(job.path("")).unwrap().count(), ["stdout", "stderr"].len());
+
+        job.signal(signal);
+        let status = job.finish().status;
+        assert_eq!(status.code(), (signal != SIGKILL).then_some(128 + signal as i32));
+    }
+}

@@ -1,0 +1,11 @@
+//! `rankwise run`, driven as a user drives it. Most ranks are shell scripts.
+#![cfg(target_os = "linux")]
+
+mod collectives;
+mod failure;
+mod harness;
+mod output;
+mod placement;
+mod signals;
+mod starting;
+mod terminal;
