@@ -1,5 +1,6 @@
 //! The `rankwise` command, as a library that other front ends can embed.
 
+mod bench;
 mod run;
 
 use std::ffi::OsString;
@@ -20,12 +21,14 @@ struct Cli {
 enum Command {
     /// Starts a program as the ranks of one job on this host
     Run(run::Args),
+    Bench(bench::Args),
 }
 
 impl Command {
     fn execute(self) -> anyhow::Result<u8> {
         match self {
             Self::Run(args) => run::main(args),
+            Self::Bench(args) => bench::main(args),
         }
     }
 }

@@ -9,6 +9,9 @@ use std::ffi::OsString;
 
 use rankwise_transport::MAX_RANKS;
 
+#[cfg(target_os = "linux")]
+pub use self::linux::placement::Machine;
+
 /// The options of `rankwise run`.
 #[derive(clap::Args)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "the launcher alone reads these"))]
@@ -44,7 +47,7 @@ enum Transport {
     Shm,
 }
 
-fn parse_ranks(text: &str) -> Result<usize, String> {
+pub fn parse_ranks(text: &str) -> Result<usize, String> {
     text.parse()
         .ok()
         .filter(|ranks| (1..=MAX_RANKS).contains(ranks))

@@ -17,7 +17,7 @@
 mod cause;
 mod family;
 mod output;
-mod placement;
+pub mod placement;
 mod signals;
 mod spawn;
 mod supervisor;

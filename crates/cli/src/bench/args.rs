@@ -1,0 +1,109 @@
+//! The command line, and the cases that it selects.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+
+use super::case::Case;
+use super::collectives::{self, COLLECTIVES, Collective};
+use super::size::Size;
+use crate::run::parse_ranks;
+
+/// Times the collectives on this machine.
+///
+/// Starts its own ranks, or uses the job's when it is started by `rankwise run`.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Number of ranks [default: one a core, and at least 2]
+    #[arg(short = 'n', long, value_name = "N", value_parser = parse_ranks)]
+    #[arg(allow_negative_numbers = true)]
+    pub(super) ranks: Option<usize>,
+
+    /// What the ranks are, and where their arrays live [default: all]
+    #[arg(long = "mode", visible_alias = "modes", value_name = "MODE,..", value_delimiter = ',')]
+    modes: Vec<Mode>,
+
+    /// Time only these collectives, such as all-reduce,gather
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = collectives::find)]
+    only: Vec<&'static Collective>,
+
+    /// Sizes of one rank's piece
+    #[arg(long, value_name = "SIZE,..", value_delimiter = ',', value_parser = Size::parse_piece)]
+    #[arg(default_value = "8,1KiB,64KiB,1MiB,16MiB")]
+    sizes: Vec<Size>,
+
+    /// Time to spend on each case, such as 200ms or 1.5 (seconds)
+    #[arg(long, default_value = "30ms", value_parser = parse_time)]
+    pub(super) time: Duration,
+
+    /// Leave out cases whose arrays need more than this on all the ranks together
+    #[arg(long, value_name = "SIZE", default_value = "4GiB")]
+    pub(super) max_memory: Size,
+
+    /// Print JSON instead of a table
+    #[arg(long)]
+    pub(super) json: bool,
+
+    /// List the cases without timing them
+    #[arg(long)]
+    pub(super) list: bool,
+
+    /// Time the cases that arrive on standard input, in one mode
+    #[arg(long, hide = true)]
+    pub(super) serve: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mode {
+    /// Processes, with ordinary `Vec`s
+    Processes,
+    /// Threads of one process, with ordinary `Vec`s
+    Threads,
+    /// Processes, with arrays from `World::alloc`
+    Alloc,
+}
+
+impl Mode {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Processes => "processes",
+            Self::Threads => "threads",
+            Self::Alloc => "alloc",
+        }
+    }
+}
+
+impl Args {
+    /// The modes asked for, each once, or else `default`.
+    pub(super) fn modes_or(&self, default: &[Mode]) -> Vec<Mode> {
+        if self.modes.is_empty() { default.to_vec() } else { sorted_once(&self.modes) }
+    }
+
+    /// The cases asked for, in the grid's order: those that fit in memory, and those that do not.
+    pub(super) fn cases(&self, ranks: usize) -> (Vec<Case>, Vec<Case>) {
+        let sizes = sorted_once(&self.sizes);
+        let wanted = |name| self.only.is_empty() || self.only.iter().any(|only| only.name == name);
+        COLLECTIVES
+            .iter()
+            .filter(|collective| wanted(collective.name))
+            .flat_map(|collective| Case::at_sizes(collective, &sizes))
+            .partition(|case| case.memory(ranks) <= self.max_memory.0)
+    }
+}
+
+fn sorted_once<T: Clone + Ord>(items: &[T]) -> Vec<T> {
+    let mut items = items.to_vec();
+    items.sort();
+    items.dedup();
+    items
+}
+
+fn parse_time(text: &str) -> Result<Duration> {
+    let time = match text.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    time.context("expected a time such as 200ms, 2s or 1.5")
+}

@@ -1,0 +1,189 @@
+//! How one case is timed.
+//!
+//! `bench/mpi/method.c` times MPI in just the same way, and the comparison is fair only while it
+//! does: change the two together.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rankwise::{World, op};
+use serde::Serialize;
+
+use super::Mode;
+use super::case::Case;
+use super::collectives::{Call, Collective, Pieces};
+
+/// Up to this size a clock read costs about as much as a call, so the whole loop is timed.
+const LOOP_TIMED_BYTES: usize = 1024;
+/// The length of the warm-up, as a share of the time for a case.
+const WARM_UP_SHARE: f64 = 0.25;
+/// However slow a call is, a figure rests on this many.
+const MIN_CALLS: f64 = 6.0;
+/// Fills new buffers, so that their pages exist before the first call. No result has this value.
+const UNWRITTEN: f64 = -1.0;
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Timing {
+    /// The slowest rank's mean for one call.
+    pub seconds: f64,
+    pub calls: u64,
+}
+
+/// Times `case` for about `time`, and checks the last result. Every rank must call this.
+pub fn measure(world: &World, mode: Mode, case: Case, time: Duration) -> Result<Timing> {
+    let (ranks, collective) = (world.size(), case.collective);
+    let len = usize::try_from(case.bytes)? / size_of::<f64>();
+    let [input_len, output_len] = [collective.buffers.0, collective.buffers.1]
+        .map(|pieces| len.saturating_mul(pieces.count(ranks)));
+    // MPI's counts, and the index that `rewrite` converts, have 32 bits.
+    ensure!(input_len.max(output_len) <= i32::MAX as usize, "{case} is too large to time");
+
+    let run = |input: &mut [f64], output: &mut [f64]| {
+        input.fill(UNWRITTEN);
+        output.fill(UNWRITTEN);
+        let call = Call { rank: world.rank(), ranks, root: 0, len, number: 0 };
+        Trial { world, collective, call, input, output }.run(time)
+    };
+    let timing = match mode {
+        Mode::Processes | Mode::Threads => {
+            run(&mut vec![0.0; input_len], &mut vec![0.0; output_len])?
+        }
+        Mode::Alloc => run(
+            world.alloc::<f64, _>(input_len)?.as_slice_mut().context("a new array has gaps")?,
+            world.alloc::<f64, _>(output_len)?.as_slice_mut().context("a new array has gaps")?,
+        )?,
+    };
+    // No figure is given until every rank has checked its result and gone quiet.
+    world.barrier()?;
+    Ok(timing)
+}
+
+/// One rank's part in timing one case.
+struct Trial<'a> {
+    world: &'a World,
+    collective: &'static Collective,
+    call: Call,
+    input: &'a mut [f64],
+    output: &'a mut [f64],
+}
+
+impl Trial<'_> {
+    fn run(mut self, time: Duration) -> Result<Timing> {
+        let calls = self.warm_up(time.as_secs_f64())?;
+        let spent = self.time_calls(calls)?;
+        let seconds = self.slowest(spent)? / calls as f64;
+        self.verify()?;
+        Ok(Timing { seconds, calls })
+    }
+
+    /// Warms up, and gives the number of calls that will fill `seconds`. The ranks agree on it, as
+    /// they all work it out from the slowest rank's times, and it makes each the root as often.
+    fn warm_up(&mut self, seconds: f64) -> Result<u64> {
+        let ranks = self.call.ranks as u64;
+        // The first call with each root pays for things that happen once, so predicts nothing.
+        self.time_calls(ranks)?;
+        let (mut calls, mut spent) = (ranks, 0.0);
+        loop {
+            let start = Instant::now();
+            self.time_calls(calls)?;
+            let batch = self.slowest(start.elapsed())?;
+            spent += batch;
+            if spent >= WARM_UP_SHARE * seconds {
+                let wanted = (seconds / batch * calls as f64).max(MIN_CALLS);
+                return Ok((wanted / ranks as f64).ceil() as u64 * ranks);
+            }
+            calls *= 2;
+        }
+    }
+
+    /// Makes `calls` calls, and gives the time that counts.
+    fn time_calls(&mut self, calls: u64) -> Result<Duration> {
+        let (world, run) = (self.world, self.collective.run);
+        if self.call.len * size_of::<f64>() <= LOOP_TIMED_BYTES {
+            world.barrier()?;
+            let start = Instant::now();
+            for _ in 0..calls {
+                self.prepare();
+                run(world, &self.call, self.input, self.output)?;
+            }
+            return Ok(start.elapsed());
+        }
+        let mut spent = Duration::ZERO;
+        for _ in 0..calls {
+            self.prepare();
+            // Or the wait for another rank's rewrite would count as part of the call.
+            world.barrier()?;
+            let start = Instant::now();
+            run(world, &self.call, self.input, self.output)?;
+            spent += start.elapsed();
+        }
+        Ok(spent)
+    }
+
+    /// Moves on to the next root, and writes a new input. With an unchanged input, peers would
+    /// read cache lines that they already hold, which no real program has the luck to do.
+    #[inline]
+    fn prepare(&mut self) {
+        let call = &mut self.call;
+        call.number += 1;
+        call.root = if call.root + 1 == call.ranks { 0 } else { call.root + 1 };
+        if self.collective.senders.includes(call) {
+            rewrite(self.input, call.first_value(call.rank));
+            black_box(self.input.as_ptr());
+        }
+    }
+
+    fn slowest(&self, time: Duration) -> Result<f64> {
+        Ok(self.world.all_reduce(&time.as_secs_f64(), op::Max)?)
+    }
+
+    fn verify(&self) -> Result<()> {
+        let Collective { name, buffers, receivers, expected, .. } = self.collective;
+        if !receivers.includes(&self.call) {
+            return Ok(());
+        }
+        let result = if buffers.1 == Pieces::None { &self.input } else { &self.output };
+        for (i, &found) in result.iter().enumerate() {
+            let expected = expected(&self.call, i);
+            ensure!(
+                found == expected,
+                "{name} gave rank {} a wrong result: element {i} is {found}, not {expected}",
+                self.call.rank
+            );
+        }
+        Ok(())
+    }
+}
+
+/// Uses the widest vectors here, as the C program does by being compiled for this machine.
+#[multiversion::multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
+fn rewrite(input: &mut [f64], first: f64) {
+    for (i, element) in input.iter_mut().enumerate() {
+        *element = first + f64::from(i as i32);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::collectives::find;
+    use super::*;
+
+    #[test]
+    fn a_wrong_element_fails_the_case() {
+        let faulty = Box::leak(Box::new(Collective {
+            run: |_, _, input, output| {
+                output[..3].copy_from_slice(&input[..3]);
+                Ok(())
+            },
+            ..*find("gather").unwrap()
+        }));
+        let world = rankwise::init().unwrap();
+        let measure = |bytes| {
+            measure(&world, Mode::Processes, Case { collective: faulty, bytes }, Duration::ZERO)
+        };
+        assert!(measure(24).is_ok());
+        let error = measure(32).unwrap_err().to_string();
+        assert!(error.contains("gather gave rank 0 a wrong result: element 3 is -1"), "{error}");
+    }
+}
