@@ -1,0 +1,125 @@
+//! `cargo xtask bench`: races Rankwise against the MPIs.
+
+mod contender;
+mod peers;
+mod plot;
+mod race;
+mod results;
+mod table;
+
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+
+use self::contender::Mode;
+use self::peers::Peer;
+use self::race::Race;
+use self::results::{Case, Results};
+use crate::command::{Run, build_rankwise, root};
+
+/// Races Rankwise against Open MPI, MPICH and Intel MPI.
+///
+/// With no options, also rewrites grid.md and grid.svg in docs/bench.
+#[derive(clap::Args)]
+pub struct Args {
+    /// Number of ranks [default: one a core, and at least 2]
+    #[arg(short = 'n', long, value_name = "N")]
+    ranks: Option<NonZeroUsize>,
+
+    /// Race only these collectives, such as all-reduce,gather
+    #[arg(long, value_name = "NAME,..")]
+    only: Vec<String>,
+
+    /// Sizes of one rank's piece [default: those of `rankwise bench`]
+    #[arg(long, value_name = "SIZE,..")]
+    sizes: Vec<String>,
+
+    /// Rankwise's modes [default: all]
+    #[arg(long = "mode", visible_alias = "modes", value_name = "MODE,..", value_delimiter = ',')]
+    modes: Vec<Mode>,
+
+    /// The MPIs [default: all]
+    #[arg(long, value_name = "PEER,..", value_delimiter = ',')]
+    peers: Vec<Peer>,
+
+    /// How often each contender runs each case
+    #[arg(long, value_name = "N", default_value = "7")]
+    rounds: NonZeroUsize,
+
+    /// Time for one contender to run one case once
+    #[arg(long, default_value = "30ms", value_parser = humantime::parse_duration)]
+    time: Duration,
+
+    /// Write grid.md and grid.svg in this directory
+    #[arg(long, value_name = "DIRECTORY")]
+    output: Option<PathBuf>,
+}
+
+pub fn main(args: &Args) -> Result<()> {
+    let ranks = args.ranks.map_or(cores().max(2), NonZeroUsize::get);
+    let crowded = ranks > cores();
+    let rankwise = build_rankwise()?;
+    let cases = list_cases(args, &rankwise, ranks)?;
+
+    let scratch = tempfile::tempdir_in(rankwise.parent().context("a program has a directory")?)?;
+    let mut peers = Vec::new();
+    for peer in chosen(&args.peers) {
+        match peer.excuse(crowded) {
+            Some(reason) => eprintln!("Leaving out {}: {reason}", peer.name()),
+            None => peers.push((peer.name(), peer.launcher(ranks, crowded, scratch.path())?)),
+        }
+    }
+    ensure!(!peers.is_empty(), "no peer is left to race");
+    let modes = chosen(&args.modes).map(|mode| (mode.name(), mode.launcher(&rankwise, ranks)));
+
+    let (rounds, time) = (args.rounds.get(), args.time);
+    let results = Race { ranks, rounds, time, peers, modes: modes.collect() }.run(cases)?;
+    println!("{ranks} ranks, f64: microseconds a call, and speed-up (×) over the fastest MPI\n");
+    println!("{}\n\n{}", table::cases(&results), table::means(&results));
+
+    // Only the standard run may replace the published figures unasked.
+    let options: Vec<String> = env::args().skip(2).collect();
+    match &args.output {
+        Some(directory) => write(&results, &options, directory),
+        None if options.is_empty() => write(&results, &options, &root().join("docs/bench")),
+        None => Ok(()),
+    }
+}
+
+/// The cores that this process may use. Like the MPI launchers, counts no hardware threads.
+fn cores() -> usize {
+    num_cpus::get_physical().min(num_cpus::get())
+}
+
+/// The values that were `named`, each once, or all of them if none was.
+fn chosen<T: ValueEnum + Copy + PartialEq + 'static>(named: &[T]) -> impl Iterator<Item = T> {
+    T::value_variants().iter().copied().filter(|value| named.is_empty() || named.contains(value))
+}
+
+/// Leaves the filters to `rankwise bench`, so that the two commands read them alike.
+fn list_cases(args: &Args, rankwise: &Path, ranks: usize) -> Result<Vec<Case>> {
+    let list = Command::new(rankwise)
+        .args(["bench", "--list", "--json", "-n", &ranks.to_string()])
+        .args(args.only.iter().map(|names| format!("--only={names}")))
+        .args(args.sizes.iter().map(|sizes| format!("--sizes={sizes}")))
+        .read()?;
+    Ok(serde_json::from_str(&list)?)
+}
+
+fn write(results: &Results, options: &[String], directory: &Path) -> Result<()> {
+    let command = format!("cargo xtask bench {}", options.join(" "));
+    let page = table::page(results, command.trim_end(), "grid.svg");
+    for (name, text) in [("grid.md", page), ("grid.svg", plot::svg(results)?)] {
+        let path = directory.join(name);
+        fs::create_dir_all(directory)
+            .and_then(|()| fs::write(&path, text))
+            .with_context(|| format!("cannot write {}", path.display()))?;
+        eprintln!("Wrote {}", path.display());
+    }
+    Ok(())
+}

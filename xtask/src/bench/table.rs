@@ -1,0 +1,102 @@
+//! The results as Markdown, aligned so that it reads as well on a terminal.
+
+use std::{env, fs, iter};
+
+use tabled::builder::Builder;
+use tabled::settings::object::Columns;
+use tabled::settings::{Alignment, Style};
+
+use super::results::{Results, Row, mean_ratio};
+
+/// The page for the docs, which shows the plot in the file named `plot`.
+pub fn page(results: &Results, command: &str, plot: &str) -> String {
+    let Results { ranks, rounds, .. } = results;
+    format!(
+        "# Rankwise against MPI
+
+Written by `{command}`. [The method](../bench.md) says how each figure is taken.
+
+- Hardware: {hardware}
+- Versions: Rankwise {version}, {peers}
+- Ranks: {ranks}; rounds: {rounds}; elements: `f64`
+
+## Speed-up over the fastest MPI
+
+Geometric means over the cases, each against the MPI that was fastest in it.
+
+{means}
+
+![Speed-up over the fastest MPI, for each collective and size]({plot})
+
+## Every case
+
+Times are microseconds a call, the median of the rounds. A ratio (×) is the median of each round's
+speed-up over that round's fastest MPI, so it need not equal the ratio of the times shown.
+
+{cases}
+",
+        hardware = hardware(),
+        version = results.modes[0].version,
+        peers = results.peer_versions(),
+        means = means(results),
+        cases = cases(results),
+    )
+}
+
+/// Each case's times in microseconds, and its ratios.
+pub fn cases(results: &Results) -> String {
+    let names = results.peers.iter().chain(&results.modes).map(|entrant| entrant.name.to_owned());
+    let ratios = results.modes.iter().map(|mode| format!("{} ×", mode.name));
+    let header = iter::once("case".to_owned()).chain(names).chain(ratios).collect();
+    let line = |row: &Row| {
+        let times = row.times().into_iter().map(microseconds);
+        let ratios = (0..results.modes.len()).map(|mode| format!("{:.2}", row.ratio(mode)));
+        iter::once(row.case.to_string()).chain(times).chain(ratios).collect()
+    };
+    render(header, results.rows.iter().map(line))
+}
+
+/// The mean ratios of each collective, and of all of them.
+pub fn means(results: &Results) -> String {
+    let names = results.modes.iter().map(|mode| mode.name);
+    let header = ["speed-up", "cases"].into_iter().chain(names).map(str::to_owned).collect();
+    let line = |name: &str, rows: &[Row]| {
+        let ratios = (0..results.modes.len()).map(|mode| format!("{:.2}×", mean_ratio(rows, mode)));
+        [name.to_owned(), rows.len().to_string()].into_iter().chain(ratios).collect()
+    };
+    let collectives = results.collectives().map(|rows| line(&rows[0].case.collective, rows));
+    render(header, collectives.chain([line("**all cases**", &results.rows)]))
+}
+
+fn render(header: Vec<String>, lines: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = iter::once(header).chain(lines).collect::<Builder>().build();
+    table.with(Style::markdown()).modify(Columns::new(1..), Alignment::right());
+    // In Markdown a colon at the end of a column's rule is what aligns it to the right.
+    let text = table.to_string();
+    let rule = text.lines().nth(1).unwrap_or_default();
+    text.replacen(rule, &rule.replace("-|", ":|").replacen(":|", "-|", 1), 1)
+}
+
+/// At least three significant digits.
+fn microseconds(seconds: f64) -> String {
+    let time = seconds * 1e6;
+    let decimals = (2.0 - time.log10().floor()).clamp(0.0, 3.0) as usize;
+    format!("{time:.decimals$}")
+}
+
+fn hardware() -> String {
+    let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let field = |name: &str| {
+        let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
+        fields.find(|(key, _)| key.trim() == name).map(|(_, value)| value.trim())
+    };
+    let flagged = |flag| field("flags").is_some_and(|flags| flags.split(' ').any(|f| f == flag));
+    let mut facts = vec![field("model name").unwrap_or(env::consts::ARCH).to_owned()];
+    if let (Some(family), Some(model)) = (field("cpu family"), field("model")) {
+        facts[0] += &format!(" (family {family}, model {model})");
+    }
+    facts.push(format!("{} cores", super::cores()));
+    facts.extend(flagged("avx512f").then(|| "AVX-512".to_owned()));
+    facts.extend(flagged("hypervisor").then(|| "a virtual machine".to_owned()));
+    facts.join(", ")
+}

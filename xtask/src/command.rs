@@ -1,0 +1,59 @@
+//! Running other programs, cargo among them.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use serde_json::Value;
+
+/// The root of the repository.
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask lies inside the workspace")
+}
+
+/// Runs a command to its end, and takes any status but success as an error.
+pub trait Run {
+    /// Lets the command print for itself.
+    fn run(&mut self) -> Result<()>;
+    /// Gives the command's standard output.
+    fn read(&mut self) -> Result<String>;
+}
+
+impl Run for Command {
+    fn run(&mut self) -> Result<()> {
+        self.stdout(Stdio::inherit());
+        finish(self).map(drop)
+    }
+
+    fn read(&mut self) -> Result<String> {
+        Ok(String::from_utf8(finish(self.stdout(Stdio::piped()))?)?)
+    }
+}
+
+fn finish(command: &mut Command) -> Result<Vec<u8>> {
+    let name = command.get_program().display().to_string();
+    let output = command.stderr(Stdio::inherit()).output();
+    let output = output.with_context(|| format!("cannot run {name}; is it installed?"))?;
+    ensure!(output.status.success(), "{name} failed ({})", output.status);
+    Ok(output.stdout)
+}
+
+/// Builds the `rankwise` command for release, and gives its path.
+pub fn build_rankwise() -> Result<PathBuf> {
+    build(&["--package", "rankwise-cli", "--bin", "rankwise"])
+}
+
+/// Builds one program for release, and asks cargo where it went.
+pub fn build(selection: &[&str]) -> Result<PathBuf> {
+    let messages = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+        .args(["build", "--release", "--message-format=json-render-diagnostics"])
+        .args(selection)
+        .current_dir(root())
+        .read()?;
+    messages
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("cargo built no program")
+}
