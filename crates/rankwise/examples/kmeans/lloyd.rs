@@ -1,0 +1,127 @@
+//! Lloyd's algorithm. Each rank holds some of the points, perhaps none, and all of the centres.
+//!
+//! Ties and empty clusters are settled as in scikit-learn's `KMeans(algorithm="lloyd", tol=0)`.
+
+use rankwise::ndarray::{Array2, ArrayView1, ArrayView2, Zip};
+use rankwise::{Axis, Result, World, op};
+
+/// The state of all the ranks after the points have been assigned to centres.
+#[derive(Clone, Copy)]
+pub struct Step {
+    /// How often the centres have moved.
+    pub iteration: usize,
+    /// How many points changed cluster.
+    pub moved: usize,
+    /// The sum of the squared distances from the points to their centres.
+    pub inertia: f64,
+}
+
+pub struct Fit {
+    /// The cluster of each of this rank's points.
+    pub labels: Vec<usize>,
+    pub centres: Array2<f64>,
+    /// The number of points in each cluster, on all the ranks.
+    pub sizes: Vec<usize>,
+    pub last_step: Step,
+}
+
+/// Moves `centres` until no point changes cluster, or `max_iterations` times.
+pub fn fit(
+    world: &World,
+    points: ArrayView2<f64>,
+    mut centres: Array2<f64>,
+    max_iterations: usize,
+    mut on_step: impl FnMut(Step),
+) -> Result<Fit> {
+    let k = centres.nrows();
+    let mut previous = vec![usize::MAX; points.nrows()];
+    let mut iteration = 0;
+    loop {
+        let (labels, distances): (Vec<_>, Vec<_>) =
+            points.rows().into_iter().map(|point| nearest(point, &centres)).unzip();
+        let moved = labels.iter().zip(&previous).filter(|(new, old)| new != old).count();
+        let step = Step {
+            iteration,
+            moved: world.all_reduce(&moved, op::Sum)?,
+            inertia: world.all_reduce(&distances.iter().sum::<f64>(), op::Sum)?,
+        };
+        on_step(step);
+
+        // Every rank gets the same result from a reduction, so all of them stop together.
+        let mut sizes = cluster_sizes(world, &labels, k)?;
+        if step.moved == 0 || iteration == max_iterations {
+            return Ok(Fit { labels, centres, sizes, last_step: step });
+        }
+
+        let mut members = labels.clone();
+        if sizes.contains(&0) {
+            fill_empty_clusters(world, &sizes, &mut members, distances)?;
+            sizes = cluster_sizes(world, &members, k)?;
+        }
+        centres = cluster_sums(world, points, &members, k)?;
+        for (mut centre, &size) in centres.rows_mut().into_iter().zip(&sizes) {
+            // A cluster that is still empty has no mean, and sits out the next assignment.
+            centre.mapv_inplace(|sum| if size > 0 { sum / size as f64 } else { f64::INFINITY });
+        }
+        previous = labels;
+        iteration += 1;
+    }
+}
+
+/// The centre nearest to `point`, and the square of its distance. A tie goes to the first.
+fn nearest(point: ArrayView1<f64>, centres: &Array2<f64>) -> (usize, f64) {
+    let distance =
+        |centre| Zip::from(point).and(centre).fold(0.0, |d, x, c: &f64| d + (x - c).powi(2));
+    let distances = centres.rows().into_iter().map(distance).enumerate();
+    distances.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is at least one centre")
+}
+
+/// The number of points in each cluster, on all the ranks.
+fn cluster_sizes(world: &World, labels: &[usize], k: usize) -> Result<Vec<usize>> {
+    let mut sizes = vec![0; k];
+    for &label in labels {
+        sizes[label] += 1;
+    }
+    world.all_reduce(&sizes, op::Sum)
+}
+
+/// The sum of the points in each cluster, on all the ranks.
+fn cluster_sums(
+    world: &World,
+    points: ArrayView2<f64>,
+    labels: &[usize],
+    k: usize,
+) -> Result<Array2<f64>> {
+    let mut sums = Array2::zeros((k, points.ncols()));
+    for (point, &label) in points.rows().into_iter().zip(labels) {
+        sums.row_mut(label).scaled_add(1.0, &point);
+    }
+    world.all_reduce(&sums, op::Sum)
+}
+
+/// Gives each empty cluster in turn the point that lies farthest from its centre, on any rank.
+fn fill_empty_clusters(
+    world: &World,
+    sizes: &[usize],
+    labels: &mut [usize],
+    mut distances: Vec<f64>,
+) -> Result<()> {
+    for cluster in (0..sizes.len()).filter(|&cluster| sizes[cluster] == 0) {
+        let (point, distance) = farthest(&distances);
+        let (owner, distance) = farthest(&world.all_gather(&[distance], Axis(0))?);
+        if distance == 0.0 {
+            break; // There are more clusters than distinct points.
+        }
+        if owner == world.rank() {
+            labels[point] = cluster;
+            distances[point] = 0.0;
+        }
+    }
+    Ok(())
+}
+
+/// The index and value of the first of the greatest distances; zeros if there are none.
+fn farthest(distances: &[f64]) -> (usize, f64) {
+    let candidates = distances.iter().copied().enumerate();
+    candidates.fold((0, 0.0), |best, next| if next.1 > best.1 { next } else { best })
+}
