@@ -2,6 +2,8 @@
 
 mod bench;
 mod command;
+mod lint;
+mod suites;
 mod tools;
 
 use std::process::ExitCode;
@@ -13,11 +15,16 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     Bench(bench::Args),
+    Test(suites::Args),
+    /// Checks the repository's Python with ruff and mypy.
+    Lint,
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Bench(args) => bench::main(&args),
+        Task::Test(args) => suites::main(&args),
+        Task::Lint => lint::main(),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

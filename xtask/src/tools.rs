@@ -32,6 +32,13 @@ pub fn install(list: &str) -> Result<PathBuf> {
     })
 }
 
+/// The Python of the environment that the suites and the linters share.
+pub fn python() -> Result<Command> {
+    let mut python = Command::new(install("xtask/python.txt")?.join("bin/python"));
+    python.current_dir(root());
+    Ok(python)
+}
+
 fn install_in(
     cache: &Path,
     list: &Path,
