@@ -48,7 +48,7 @@ pub struct Args {
     peers: Vec<Peer>,
 
     /// How often each contender runs each case
-    #[arg(long, value_name = "N", default_value = "7")]
+    #[arg(long, value_name = "N", default_value = "11")]
     rounds: NonZeroUsize,
 
     /// Time for one contender to run one case once

@@ -88,7 +88,7 @@ fn draw_footer(area: &Area, results: &Results) -> Result<()> {
     let centre = (area.dim_in_pixel().0 + AXIS_TITLE_WIDTH) as i32 / 2 + 14;
     area.draw_text("size of one rank's piece", &font(16, &INK, HPos::Center), (centre, 12))?;
     let note = format!(
-        "Medians and quartiles of {} rounds, each against that round's fastest of {}.",
+        "Medians and quartiles over rounds (n = {}), each against that round's fastest of {}.",
         results.rounds,
         results.peer_versions()
     );
