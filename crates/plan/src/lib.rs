@@ -12,6 +12,10 @@
 //! let plans: Vec<_> = (0..6).map(|rank| Algorithm::Owners.plan(&processes, rank, call)).collect();
 //! assert_eq!(verify(&processes, call, &plans), Ok(()));
 //! ```
+//!
+//! Ranks can be arranged in a [`Mesh`]. A [`Tiling`] turns that into a [`SpanningTree`], whose edges
+//! in order are a [`Schedule`]; a user's own tree is one too. An [`Interpreter`] moves values along
+//! a schedule.
 
 #![forbid(unsafe_code)]
 
@@ -19,17 +23,23 @@ mod algorithms;
 mod builder;
 mod call;
 mod interpret;
+mod mesh;
 mod opening;
 mod order;
 mod plan;
+mod schedule;
 mod select;
+mod tiling;
 mod verify;
 
 pub use algorithms::Algorithm;
 pub use call::{Call, Collective, Reach};
 pub use interpret::{Flaw, Values, interpret};
+pub use mesh::{Boundary, Mesh, MeshAxis, MeshError};
 pub use opening::{RADIX, Round, opening};
-pub use order::{merges, partition, split};
+pub use order::{merges, partition, split, subtrees};
 pub use plan::{Action, Inlet, LANES, Outlet, Plan, Portion, Sink, Source, Step, Term};
+pub use schedule::{Edge, Interpreter, Order, Schedule, ScheduleError, Traversal};
 pub use select::{carry_limit, chunk_bytes, select};
+pub use tiling::{Place, SpanningTree, Tiling};
 pub use verify::{verify, verify_opening};

@@ -40,3 +40,22 @@ pub fn merges(ranks: Range<usize>, end: usize) -> u32 {
         (ranks.start >> ranks.len().ilog2()).trailing_ones()
     }
 }
+
+/// The fewest subtrees of the promised tree over `0..size` that cover `ranks`, in order. They are
+/// all that a rank which holds those ranks' values may combine.
+///
+/// ```
+/// # use rankwise_plan::subtrees;
+/// assert_eq!(Vec::from_iter(subtrees(1..7, 7)), [1..2, 2..4, 4..7]);
+/// assert_eq!(Vec::from_iter(subtrees(4..7, 8)), [4..6, 6..7]);
+/// ```
+pub fn subtrees(mut ranks: Range<usize>, size: usize) -> impl Iterator<Item = Range<usize>> {
+    std::iter::from_fn(move || {
+        let (start, left) = (ranks.start, ranks.len());
+        let whole = 1 << left.checked_ilog2()?;
+        let aligned = 1usize.checked_shl(start.trailing_zeros()).unwrap_or(usize::MAX);
+        // The last subtree of each level may fall short of a power of two.
+        ranks.start += aligned.min(if ranks.end == size { left } else { whole });
+        Some(start..ranks.start)
+    })
+}
