@@ -21,6 +21,7 @@ mod error;
 mod executor;
 pub mod op;
 pub mod raw;
+mod value;
 mod world;
 
 pub use array::{Input, Output, SharedArray};

@@ -237,7 +237,8 @@ impl Terms {
         self.form.flags &= theirs.flags;
         let Form { size, kind, ndim, .. } = self.form;
         let alike = (size, kind, ndim) == (theirs.size, theirs.kind, theirs.ndim);
-        let mut agreed = word(0) == bytemuck::cast(self.head) && (alike || self.fill_in(theirs));
+        let mut agreed =
+            word(0) == bytemuck::cast::<_, u64>(self.head) && (alike || self.fill_in(theirs));
         if let (true, Some(ndim)) = (agreed, theirs.ndim()) {
             for (axis, mine) in self.extents[..ndim].iter_mut().enumerate() {
                 let theirs = word(Self::EXTENTS + axis) as usize;
