@@ -34,12 +34,13 @@ pub(super) fn state_case(link: &Link, call: u64, request: &Request, grievance: O
     };
     let operator = request.kernel.and_then(|kernel| kernel.builtin);
     let operator = operator.map_or("a closure".into(), |builtin| format!("{builtin:?}"));
-    let fields =
-        [&request.operation.to_string(), &operator, &request.site.to_string(), arguments, output];
+    let subject = request.subject.map_or(String::new(), |subject| subject.to_string());
+    let (operation, site) = (request.operation.to_string(), request.site.to_string());
+    let fields = [&operation, &operator, &site, arguments, output, &subject];
     let text =
         fields.map(|field| field[..field.floor_char_boundary(FIELD_BYTES)].replace('\0', " "));
     let (text, post) = (text.join("\0"), Post(link.draft(link.rank(), call, STATEMENT)));
-    // SAFETY: the post is this rank's, and has room for five fields.
+    // SAFETY: the post is this rank's, and has room for six fields.
     unsafe {
         post.set_word(0, text.len() as u64);
         post.0.add(size_of::<u64>()).copy_from_nonoverlapping(text.as_ptr(), text.len());
@@ -54,6 +55,7 @@ struct Statement {
     site: String,
     arguments: String,
     output: String,
+    subject: String,
 }
 
 impl Statement {
@@ -69,9 +71,9 @@ impl Statement {
             (Terms::read(Post(link.draft(rank, call, 0))), String::from_utf8_lossy(text))
         };
         let mut fields = text.split('\0').map(str::to_owned);
-        let [operation, operator, site, arguments, output] =
+        let [operation, operator, site, arguments, output, subject] =
             std::array::from_fn(|_| fields.next().unwrap_or_default());
-        Self { terms, operation, operator, site, arguments, output }
+        Self { terms, operation, operator, site, arguments, output, subject }
     }
 
     /// As `f64[3, 4]`, with `_` for what the rank leaves open.
@@ -169,6 +171,7 @@ pub(super) unsafe fn verdict(link: &Link, call: u64, request: &Request) -> Error
     let complainer = all.iter().position(|own| !own.arguments.is_empty());
     // A rank that wrongly takes itself for the root has no array, but that is not the fault.
     if let Some(culprit) = differ(0, &|terms| Some(terms.head.root.into()))
+        && request.subject.is_none()
         && all.iter().all(|own| usize::from(own.terms.head.root) < all.len())
     {
         let roots = table(&|_, own| format!("root {}", own.terms.head.root));
@@ -178,6 +181,10 @@ pub(super) unsafe fn verdict(link: &Link, call: u64, request: &Request) -> Error
         let table = table(&|_, own| own.arguments.clone());
         let text = format!("invalid argument in call {call}, {operation}{table}");
         return Error::new(ErrorKind::InvalidArgument, Some(culprit), text);
+    }
+    let subjects: Vec<_> = all.iter().map(|own| Some(&own.subject)).collect();
+    if let Some(culprit) = dissenter(&subjects, 0) {
+        return mismatch(Some(culprit), &about("input"), table(&|_, own| own.subject.clone()));
     }
     if let Some(culprit) = differ(0, &|terms| Some(terms.head.operator.into())) {
         return mismatch(Some(culprit), &about("operator"), table(&|_, own| own.operator.clone()));

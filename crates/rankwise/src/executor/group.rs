@@ -66,6 +66,15 @@ impl Group {
         first
     }
 
+    /// Runs a part of a call that reaches the user's code outside the executor.
+    #[inline]
+    pub fn shielded<R>(&self, part: impl FnOnce() -> R) -> R {
+        let unwinding = Unwinding(self);
+        let result = part();
+        std::mem::forget(unwinding);
+        result
+    }
+
     /// Whether the group can be used from here.
     #[inline]
     pub fn check(&self) -> Result<()> {

@@ -55,15 +55,17 @@ pub(super) struct Head {
 impl Head {
     #[inline]
     pub fn of(request: &Request) -> Self {
+        // A call with a subject has no use for a root or axes, so its digest takes their place.
+        let digest = request.subject.map_or(0, |subject| subject.digest());
         Self {
             operation: request.operation as u8,
             collective: request.collective as u8,
             operator: request.kernel.and_then(|kernel| kernel.builtin).map_or(0, |op| op as u8),
             // A value that does not fit is out of range, and fails the call anyway.
-            split_axis: request.split_axis as u8,
-            join_axis: request.join_axis as u8,
+            split_axis: request.split_axis as u8 | (digest >> 16) as u8,
+            join_axis: request.join_axis as u8 | (digest >> 24) as u8,
             manner: u8::from(request.chosen) | u8::from(request.dry) << 1,
-            root: request.root.min(u16::MAX.into()) as u16,
+            root: request.root.min(u16::MAX.into()) as u16 | digest as u16,
         }
     }
 }

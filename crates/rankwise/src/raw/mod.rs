@@ -15,6 +15,6 @@ pub use element_type::{ElementType, Kind};
 pub(crate) use kernel::Wide;
 pub use kernel::{Combine, Kernel};
 pub use rankwise_plan::Collective;
-pub use request::{Destination, Operation, Request, Resize, Site};
+pub use request::{Destination, Operation, Request, Resize, Site, Subject};
 pub use tuning::Tuning;
 pub use view::{MAX_DIMENSIONS, View};

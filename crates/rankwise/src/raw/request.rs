@@ -36,6 +36,13 @@ operations! {
     ExclusiveScan "exclusive_scan",
     JoinedShape "joined_shape",
     Threads "threads",
+    BroadcastValue "broadcast_value",
+    ScatterValue "scatter_value",
+    GatherValue "gather_value",
+    AllGatherValue "all_gather_value",
+    AllToAllValue "all_to_all_value",
+    ReduceValue "reduce_value",
+    AllReduceValue "all_reduce_value",
 }
 
 impl From<Collective> for Operation {
@@ -81,6 +88,12 @@ impl fmt::Display for Site<'_> {
             Self::Foreign(describe) => f.write_str(&describe()),
         }
     }
+}
+
+/// What the user passed to a call that sends something else, as an exact sum sends integers.
+pub trait Subject: fmt::Display + Sync {
+    /// Ranks must agree on this. Subjects whose digests differ must be displayed differently.
+    fn digest(&self) -> u32;
 }
 
 /// An output that owns its storage.
@@ -157,6 +170,8 @@ pub struct Request<'a> {
     pub dry: bool,
     /// A fault that the front end found in the arguments. It fails the call on every rank.
     pub objection: Option<&'a str>,
+    /// What the input stands for. Only for a call whose root and axes are 0.
+    pub subject: Option<&'a dyn Subject>,
     /// Where the call was made.
     pub site: Site<'a>,
     /// Set by a call that splits: this rank's rows of the root's array, or of its own.
@@ -183,6 +198,7 @@ impl<'a> Request<'a> {
             lengths: &[],
             dry: false,
             objection: None,
+            subject: None,
             site,
             rows: 0..0,
             received: None,

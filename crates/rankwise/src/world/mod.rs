@@ -1,10 +1,12 @@
 //! What users call: a rank's view of its group.
 
+mod composite;
 mod launch;
 mod moving;
 mod panics;
 mod reducing;
 mod threads;
+mod values;
 
 use crate::array::sealed;
 use crate::executor::Group;

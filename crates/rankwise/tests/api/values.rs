@@ -1,0 +1,205 @@
+//! The collectives on serde values.
+
+use crate::support::{Setup, everywhere, noise, on_sizes, run, tree};
+use rankwise::ndarray::Array2;
+use rankwise::{ErrorKind, Result, World};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+#[serde(untagged)]
+enum Letter {
+    Blank,
+    Bytes(Vec<u8>),
+    Field { name: String, cells: Array2<f64> },
+}
+
+/// What `from` sends `to`. Sizes range from one byte to several times `scale`.
+fn letter(from: usize, to: usize, scale: usize) -> Letter {
+    let len = noise(from, to) as usize % scale + 1;
+    match (from + 2 * to) % 3 {
+        0 => Letter::Field {
+            name: format!("{from} to {to}"),
+            cells: Array2::from_shape_fn((2, len / 8), |(i, j)| noise(from + i, to + j) as f64),
+        },
+        1 => Letter::Bytes((0..len).map(|at| noise(from + to, at) as u8).collect()),
+        _ => Letter::Blank,
+    }
+}
+
+#[test]
+fn values_reach_their_ranks() {
+    everywhere(|world| {
+        let (rank, size) = (world.rank(), world.size());
+        for (scale, root) in [(10, 0), (3000, size / 2), (60_000, size - 1)] {
+            let from = |from| (0..size).map(|to| letter(from, to, scale)).collect::<Vec<_>>();
+            let to = |to| (0..size).map(|from| letter(from, to, scale)).collect::<Vec<_>>();
+            let own = letter(rank, 0, scale);
+            assert_eq!(world.broadcast_value(Some(own.clone()), root)?, letter(root, 0, scale));
+            let dealt = world.scatter_value((rank == root).then(|| from(root)), root)?;
+            assert_eq!(dealt, letter(root, rank, scale));
+            assert_eq!(world.gather_value(&own, root)?, (rank == root).then(|| to(0)));
+            assert_eq!(world.all_gather_value(&own)?, to(0));
+            assert_eq!(world.all_to_all_value(from(rank))?, to(rank));
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn closures_combine_in_the_promised_order() {
+    let body = |world: &World| {
+        let (rank, size) = (world.rank(), world.size());
+        let join = |left: String, right: String| format!("({left}+{right})");
+        // No value is large, then one is, then all are.
+        for large in [0..0, size - 1..size, 0..size] {
+            let leaf =
+                |rank: usize| rank.to_string().repeat(1 + 20_000 * large.contains(&rank) as usize);
+            let expected = tree(&(0..size).map(leaf).collect::<Vec<_>>(), &join);
+            assert!(world.all_reduce_value(leaf(rank), join)? == expected);
+            for root in [0, size / 2, size - 1] {
+                let result = world.reduce_value(leaf(rank), join, root)?;
+                assert!(result.as_ref() == (rank == root).then_some(&expected));
+            }
+        }
+        Ok(())
+    };
+    everywhere(body);
+    [4, 7, 19].into_iter().for_each(|size| run(Setup::Threads(size), body));
+}
+
+#[test]
+fn no_rank_decodes_more_than_a_few_large_values() {
+    thread_local!(static DECODED: AtomicUsize = const { AtomicUsize::new(0) });
+    #[derive(Serialize, Deserialize)]
+    struct Large(#[serde(deserialize_with = "counted")] Vec<u8>);
+    fn counted<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        DECODED.with(|count| count.fetch_add(1, Relaxed));
+        Vec::deserialize(deserializer)
+    }
+    run(Setup::Threads(32), |world| {
+        world.all_reduce_value(Large(vec![0; 100_000]), |left, _| left)?;
+        assert!(DECODED.with(|count| count.load(Relaxed)) <= 6);
+        Ok(())
+    });
+}
+
+/// A value that goes wrong as it is told to.
+#[derive(Deserialize, Debug)]
+enum Fickle {
+    Sound(Vec<u8>),
+    Refuses,
+    Panics,
+}
+
+impl Serialize for Fickle {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Sound(bytes) => serializer.serialize_newtype_variant("", 0, "Sound", bytes),
+            Self::Refuses => Err(serde::ser::Error::custom("not today")),
+            Self::Panics => panic!("boom"),
+        }
+    }
+}
+
+/// Sound on all ranks but rank 1.
+fn fickle(world: &World, flaw: Fickle) -> Fickle {
+    if world.rank() == 1 { flaw } else { Fickle::Sound(vec![1]) }
+}
+
+type Attempt = fn(&World) -> Result<()>;
+
+#[test]
+fn a_fault_in_one_ranks_values_fails_the_call_on_all() {
+    use Fickle::*;
+    let refusal = "its value will not encode: not today";
+    let cases: [(&str, &str, Attempt); 8] = [
+        ("broadcast_value", refusal, |world| world.broadcast_value(Some(Refuses), 1).map(drop)),
+        ("broadcast_value", "has no value", |world| world.broadcast_value(None::<u8>, 1).map(drop)),
+        ("scatter_value", "2 values for 4 ranks", |world| {
+            world.scatter_value(Some(vec![1, 2]), 1).map(drop)
+        }),
+        ("all_to_all_value", "5 values for 4 ranks", |world| {
+            world.all_to_all_value(vec![(); 4 + world.rank() % 3 % 2]).map(drop)
+        }),
+        ("gather_value", refusal, |world| world.gather_value(&fickle(world, Refuses), 0).map(drop)),
+        ("all_gather_value", refusal, |world| {
+            world.all_gather_value(&fickle(world, Refuses)).map(drop)
+        }),
+        ("reduce_value", refusal, |world| {
+            world.reduce_value(fickle(world, Refuses), |left, _| left, 0).map(drop)
+        }),
+        ("reduce_value", "root 4 is not one of", |world| {
+            world.reduce_value(0, |left, _| left, 4 * (world.rank() == 1) as usize).map(drop)
+        }),
+    ];
+    for (name, complaint, attempt) in cases {
+        on_sizes(&[4], |world| {
+            let error = attempt(world).unwrap_err();
+            assert_eq!((error.kind(), error.rank()), (ErrorKind::InvalidArgument, Some(1)));
+            let text = error.to_string();
+            assert!([name, complaint, file!()].iter().all(|part| text.contains(part)), "{text}");
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn a_partial_result_that_will_not_encode_fails_the_call_on_all() {
+    on_sizes(&[5], |world| {
+        let large = Fickle::Sound(vec![0; 50_000]);
+        let error = world.all_reduce_value(large, |_, _| Fickle::Refuses).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_value_that_will_not_decode_is_a_mismatch_that_sticks() {
+    on_sizes(&[3], |world| {
+        let gathered = match world.rank() {
+            2 => world.gather_value(&String::from("seven"), 0).map(drop),
+            _ => world.gather_value(&7u32, 0).map(drop),
+        };
+        assert_eq!(gathered.is_err(), world.rank() == 0);
+        let error = world.barrier().unwrap_err();
+        assert_eq!((error.kind(), error.rank()), (ErrorKind::Mismatch, Some(2)));
+        let text = error.to_string();
+        let parts = ["call 1, gather_value", file!(), "cannot decode rank 2's value as u32"];
+        assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+        Ok(())
+    });
+}
+
+#[test]
+fn a_caught_panic_leaves_nobody_waiting() {
+    let in_serialize: Attempt =
+        |world| world.all_gather_value(&fickle(world, Fickle::Panics)).map(drop);
+    let in_closure: Attempt = |world| {
+        let combine = |left, _| if world.rank() == 2 { panic!("boom") } else { left };
+        world.all_reduce_value(vec![0u8; 50_000], combine).map(drop)
+    };
+    for (culprit, attempt) in [(1, in_serialize), (2, in_closure)] {
+        on_sizes(&[4], |world| {
+            let outcome = catch_unwind(AssertUnwindSafe(|| attempt(world)));
+            assert_eq!(outcome.is_err(), world.rank() == culprit);
+            let error = outcome.unwrap_or_else(|_| world.barrier()).unwrap_err();
+            assert_eq!((error.kind(), error.rank()), (ErrorKind::RankFailed, Some(culprit)));
+            assert!(error.to_string().contains("boom"), "{error}");
+            Ok(())
+        });
+    }
+}
+
+#[test]
+#[ignore = "needs 9 GiB"]
+fn twenty_five_values_past_2_gib_together() {
+    let value = |index: usize| vec![noise(0, index); (90 << 20) / 8];
+    on_sizes(&[2], |world| {
+        let values = (world.rank() == 0).then(|| (0..25).map(value).collect::<Vec<_>>());
+        let values = world.broadcast_value(values, 0)?;
+        assert!(values.into_iter().eq((0..25).map(value)));
+        Ok(())
+    });
+}
