@@ -14,7 +14,7 @@ use std::ops::Range;
 #[derive(Clone, Copy)]
 pub(crate) struct Stream {
     pub number: usize,
-    pub lane: usize,
+    pub lane: Option<usize>,
     /// Whether it is sure to have one reader.
     pub private: bool,
     pub partial: bool,
@@ -22,11 +22,16 @@ pub(crate) struct Stream {
 
 impl Stream {
     pub fn to_one(number: usize, lane: usize) -> Self {
-        Self { number, lane, private: true, partial: false }
+        Self { number, lane: Some(lane), private: true, partial: false }
     }
 
     pub fn to_many(number: usize, lane: usize) -> Self {
-        Self { number, lane, private: false, partial: false }
+        Self { number, lane: Some(lane), private: false, partial: false }
+    }
+
+    /// For one reader, which may get more such streams from the writer than there are lanes.
+    pub fn laneless(number: usize) -> Self {
+        Self { number, lane: None, private: true, partial: false }
     }
 }
 
@@ -37,16 +42,21 @@ pub(crate) struct Builder<'a> {
     pub call: Call,
     plan: Plan,
     /// Streams with one reader, by peer and lane.
-    private_inlets: HashMap<(usize, usize), usize>,
+    private_inlets: HashMap<(usize, Option<usize>), usize>,
     private_outlets: Vec<usize>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(processes: &'a [u32], rank: usize, call: Call, outlet_limit: usize) -> Self {
+        Self { processes, ..Self::streaming(processes.len(), rank, call, outlet_limit) }
+    }
+
+    /// For an algorithm that never borrows, and so need not know the ranks' processes.
+    pub fn streaming(size: usize, rank: usize, call: Call, outlet_limit: usize) -> Self {
         Self {
-            processes,
+            processes: &[],
             rank,
-            size: processes.len(),
+            size,
             call,
             plan: Plan { parts: 1, outlet_limit, ..Plan::default() },
             private_inlets: HashMap::new(),
@@ -67,14 +77,14 @@ impl<'a> Builder<'a> {
         self.call.collective.gives_to(rank, self.call.root)
     }
 
-    fn is_private(&self, stream: Stream) -> bool {
-        stream.private || self.size == 2
+    fn may_twin(&self, stream: Stream) -> bool {
+        stream.lane.is_some() && (stream.private || self.size == 2)
     }
 
     /// Reads a stream.
     pub fn inlet(&mut self, writer: usize, stream: Stream) -> Source {
         let Stream { number, lane, partial, .. } = stream;
-        if self.is_private(stream) {
+        if self.may_twin(stream) {
             self.private_inlets.insert((writer, lane), self.plan.inlets.len());
         }
         self.plan.inlets.push(Inlet { writer, number, lane, partial });
@@ -87,7 +97,7 @@ impl<'a> Builder<'a> {
             return None;
         }
         let Stream { number, lane, partial, .. } = stream;
-        if self.is_private(stream) {
+        if self.may_twin(stream) {
             self.private_outlets.push(self.plan.outlets.len());
         }
         self.plan.outlets.push(Outlet { number, lane, readers, partial, twin: None });

@@ -55,6 +55,11 @@ struct Rank<V> {
     output: Vec<(Portion, V)>,
 }
 
+/// Tells apart the streams from one rank to another, as the counts of chunks read do.
+fn counter(lane: Option<usize>, number: usize) -> usize {
+    lane.unwrap_or(LANES + number)
+}
+
 /// For each inlet of each rank, the index of the outlet that feeds it.
 fn connect(plans: &[Plan]) -> Result<Vec<Vec<usize>>, Flaw> {
     let mut numbered = Vec::new();
@@ -64,8 +69,12 @@ fn connect(plans: &[Plan]) -> Result<Vec<Vec<usize>>, Flaw> {
         for (index, outlet) in plan.outlets.iter().enumerate() {
             let free =
                 by_number.get_mut(outlet.number).is_some_and(|at| at.replace(index).is_none());
-            ensure(free && outlet.lane < LANES, writer, || format!("{outlet:?} is misnumbered"))?;
-            let apart = outlet.readers.iter().all(|&to| expected.insert((writer, to, outlet.lane)));
+            ensure(free && outlet.lane < Some(LANES), writer, || {
+                format!("{outlet:?} is misnumbered")
+            })?;
+            let counter = counter(outlet.lane, outlet.number);
+            let apart = outlet.readers.iter().all(|&to| expected.insert((writer, to, counter)))
+                && (outlet.lane.is_some() || (outlet.readers.len(), outlet.twin) == (1, None));
             ensure(apart, writer, || format!("{outlet:?} shares its lane"))?;
         }
         numbered.push(by_number);
@@ -76,7 +85,8 @@ fn connect(plans: &[Plan]) -> Result<Vec<Vec<usize>>, Flaw> {
             let index = (*numbered.get(inlet.writer)?.get(inlet.number)?)?;
             let outlet = &plans[inlet.writer].outlets[index];
             let alike = (outlet.lane, outlet.partial) == (inlet.lane, inlet.partial);
-            (alike && expected.remove(&(inlet.writer, rank, inlet.lane))).then_some(index)
+            let counter = counter(inlet.lane, inlet.number);
+            (alike && expected.remove(&(inlet.writer, rank, counter))).then_some(index)
         };
         let feed: Option<Vec<_>> = plan.inlets.iter().map(feed).collect();
         feeds.push(

@@ -15,7 +15,7 @@
 //!
 //! Ranks can be arranged in a [`Mesh`]. A [`Tiling`] turns that into a [`SpanningTree`], whose edges
 //! in order are a [`Schedule`]; a user's own tree is one too. An [`Interpreter`] moves values along
-//! a schedule.
+//! a schedule, and a [`Route`] gives the plans that do so with real arrays.
 
 #![forbid(unsafe_code)]
 
@@ -27,6 +27,7 @@ mod mesh;
 mod opening;
 mod order;
 mod plan;
+mod route;
 mod schedule;
 mod select;
 mod tiling;
@@ -39,6 +40,7 @@ pub use mesh::{Boundary, Mesh, MeshAxis, MeshError};
 pub use opening::{RADIX, Round, opening};
 pub use order::{merges, partition, split, subtrees};
 pub use plan::{Action, Inlet, LANES, Outlet, Plan, Portion, Sink, Source, Step, Term};
+pub use route::Route;
 pub use schedule::{Edge, Interpreter, Order, Schedule, ScheduleError, Traversal};
 pub use select::{carry_limit, chunk_bytes, select};
 pub use tiling::{Place, SpanningTree, Tiling};

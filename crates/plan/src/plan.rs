@@ -78,7 +78,7 @@ pub struct Inlet {
     /// The writer's [`Outlet::number`].
     pub number: usize,
     /// The writer's [`Outlet::lane`].
-    pub lane: usize,
+    pub lane: Option<usize>,
     /// The writer's [`Outlet::partial`].
     pub partial: bool,
 }
@@ -89,7 +89,8 @@ pub struct Outlet {
     /// Tells it from the rank's other outlets. Below [`Plan::outlet_limit`].
     pub number: usize,
     /// Tells it from the other streams that run from this rank to any one reader. Below [`LANES`].
-    pub lane: usize,
+    /// A stream with one reader and no twin can do without, so there can be any number of those.
+    pub lane: Option<usize>,
     /// The ranks that each read all of it.
     pub readers: Vec<usize>,
     /// Whether it carries partial results, which are combined further and so are not rounded.

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! header | standings | fates | seat 0 | seat 1 | ..
-//! seat:    Seat | posts | filled counters | consumed counters | staging
+//! seat:    Seat | posts | filled and drained counters | consumed counters | staging
 //! ```
 //!
 //! Most of it is never touched, and so costs address space only.
@@ -76,7 +76,7 @@ impl Offsets {
     const FILLED: usize = Self::POSTS + 2 * ROUNDS * POST_STRIDE;
 
     pub fn new(size: usize) -> Self {
-        let consumed = Self::FILLED + outlets(size) * size_of::<Line<Counter>>();
+        let consumed = Self::FILLED + 2 * outlets(size) * size_of::<Line<Counter>>();
         let staging = (consumed + size * LANES * size_of::<Counter>()).next_multiple_of(PAGE);
         Self {
             size,
@@ -213,6 +213,15 @@ impl Region {
     pub fn filled(&self, writer: usize, outlet: usize) -> &Counter {
         assert!(outlet < outlets(self.offsets.size));
         let offset = Offsets::FILLED + outlet * size_of::<Line<Counter>>();
+        // SAFETY: the index was checked against the length of the array.
+        unsafe { self.at(self.seat_offset(writer) + offset) }
+    }
+
+    /// The chunks that the only reader of `writer`'s `outlet` has finished with, if it has no lane.
+    pub fn drained(&self, writer: usize, outlet: usize) -> &Counter {
+        let outlets = outlets(self.offsets.size);
+        assert!(outlet < outlets);
+        let offset = Offsets::FILLED + (outlets + outlet) * size_of::<Line<Counter>>();
         // SAFETY: the index was checked against the length of the array.
         unsafe { self.at(self.seat_offset(writer) + offset) }
     }

@@ -41,7 +41,7 @@ struct End {
     /// The ring used on even laps and the one used on odd laps: the same, but for twins.
     rings: [*mut u8; 2],
     filled: *const Counter,
-    lane: usize,
+    lane: Option<usize>,
     next: usize,
     chunks: usize,
     /// Chunks below this are known to be ready, or to have room, with no look at a counter.
@@ -78,6 +78,20 @@ unsafe impl Send for Streams {}
 
 const _: () = assert!(LANES <= u32::BITS as usize);
 
+/// Where `reader` counts the chunks that it has finished with.
+fn consumed(
+    link: &Link,
+    reader: usize,
+    writer: usize,
+    outlet: usize,
+    lane: Option<usize>,
+) -> *const Counter {
+    match lane {
+        Some(lane) => link.region.consumed(reader, writer, lane),
+        None => link.region.drained(writer, outlet),
+    }
+}
+
 impl Streams {
     /// Forgets the streams of the last call.
     ///
@@ -91,7 +105,14 @@ impl Streams {
         self.readers.clear();
     }
 
-    fn end(&self, link: &Link, writer: usize, outlet: usize, lane: usize, chunks: usize) -> End {
+    fn end(
+        &self,
+        link: &Link,
+        writer: usize,
+        outlet: usize,
+        lane: Option<usize>,
+        chunks: usize,
+    ) -> End {
         let ring_bytes = self.rings.slots * self.rings.slot_bytes;
         assert!((outlet + 1) * ring_bytes <= region::staging_bytes(link.size()));
         let ring = link.region.staging(writer).wrapping_add(outlet * ring_bytes);
@@ -100,16 +121,17 @@ impl Streams {
     }
 
     /// Adds the next inlet: `chunks` chunks from `writer`'s `outlet`. Streams between the same two
-    /// members in the same direction differ in `lane`.
+    /// members in the same direction differ in `lane`, unless they have none: a stream with one
+    /// reader and no twin needs none.
     pub fn add_inlet(
         &mut self,
         link: &Link,
         writer: usize,
         outlet: usize,
-        lane: usize,
+        lane: Option<usize>,
         chunks: usize,
     ) {
-        let consumed = link.region.consumed(link.rank(), writer, lane);
+        let consumed = consumed(link, link.rank(), writer, outlet, lane);
         let end = self.end(link, writer, outlet, lane, chunks);
         self.inlets.push(Inlet { end, writer, consumed });
     }
@@ -120,13 +142,15 @@ impl Streams {
         link: &Link,
         readers: &[usize],
         outlet: usize,
-        lane: usize,
+        lane: Option<usize>,
         chunks: usize,
     ) {
         let first = self.readers.len();
-        self.readers.extend(readers.iter().map(|&reader| {
-            (reader, std::ptr::from_ref(link.region.consumed(reader, link.rank(), lane)))
-        }));
+        self.readers.extend(
+            readers
+                .iter()
+                .map(|&reader| (reader, consumed(link, reader, link.rank(), outlet, lane))),
+        );
         let end = self.end(link, link.rank(), outlet, lane, chunks);
         self.outlets.push(Outlet { end, readers: first..self.readers.len() });
     }
@@ -139,14 +163,15 @@ impl Streams {
     pub fn twin(&mut self, link: &Link, outlet: usize, inlet: usize) {
         let Inlet { end: from, writer, .. } = &mut self.inlets[inlet];
         let to = &mut self.outlets[outlet].end;
+        let lane = to.lane.expect("twins have a lane");
         self.traded.resize(link.size(), 0);
         let traded = &mut self.traded[*writer];
         let (mut mine, mut theirs) = (to.rings[0], from.rings[0]);
-        if *traded >> to.lane & 1 == 1 {
+        if *traded >> lane & 1 == 1 {
             (mine, theirs) = (theirs, mine);
         }
         let laps = to.chunks.max(from.chunks).div_ceil(self.rings.slots);
-        *traded ^= (laps as u32 & 1) << to.lane;
+        *traded ^= (laps as u32 & 1) << lane;
         (to.rings, to.twin) = ([mine, theirs], Some(inlet));
         (from.rings, from.twin) = ([theirs, mine], Some(outlet));
     }

@@ -6,6 +6,7 @@ mod everyone;
 mod owners;
 mod pull;
 mod push;
+pub(crate) mod routed;
 mod tree;
 
 use crate::builder::Builder;

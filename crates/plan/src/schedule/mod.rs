@@ -169,6 +169,11 @@ impl Schedule {
         )
     }
 
+    pub(crate) fn renumbered(&self, number: impl Fn(usize) -> usize) -> Self {
+        let edges = self.edges.iter().map(|&(from, to)| (number(from), number(to)));
+        Self::trusted(number(self.root), edges.collect())
+    }
+
     /// The children of each member that has any.
     fn families(&self) -> HashMap<usize, Vec<usize>> {
         let mut families = HashMap::<_, Vec<_>>::new();

@@ -8,6 +8,7 @@ use super::tiles::{Axis, Tile, Tiles};
 use crate::mesh::{Mesh, MeshError};
 use crate::schedule::{Schedule, Traversal};
 use std::cmp::Reverse;
+use std::ops::Range;
 
 /// The spanning tree of a mesh's live members under a [`Tiling`].
 ///
@@ -167,6 +168,22 @@ impl SpanningTree {
 
     pub(crate) fn rank(&self, node: &Node) -> usize {
         self.mesh.rank_in_position(self.turn_back(node.member))
+    }
+
+    /// The runs of positions in the mesh, live or not, that `node`'s branch covers.
+    pub(crate) fn runs(&self, node: &Node) -> impl Iterator<Item = Range<usize>> {
+        node.tiles().flat_map(|tile| {
+            // The turn leaves the later axes whole, and may wrap the tile round its first.
+            let first = self.tiles.axes_of(tile).first().unwrap_or(&Axis { size: 1, span: 1 });
+            let start = self.turn_back(tile.start) / first.span * first.span;
+            let line = first.size * first.span;
+            let (base, unwrapped) = (start - start % line, tile.len().min(line - start % line));
+            [start..start + unwrapped, base..base + (tile.len() - unwrapped)]
+        })
+    }
+
+    pub(crate) fn into_dead(self) -> Vec<usize> {
+        self.dead
     }
 
     fn top(&self) -> Node {

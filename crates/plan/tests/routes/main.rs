@@ -2,6 +2,7 @@
 
 mod interpreter;
 mod meshes;
+mod plans;
 mod schedules;
 mod strategies;
 mod tilings;

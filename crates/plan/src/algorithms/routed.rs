@@ -1,0 +1,107 @@
+//! Data travels along the edges of a given tree, and nowhere else.
+//!
+//! Whatever crosses an edge has a stream to itself: each piece of a scatter or gather, and each
+//! whole subtree of the promised order that the child's branch holds. A member combines what makes
+//! a larger subtree and relays the rest, so the route never changes a result. All streams flow at
+//! once, so none waits behind another and a relay needs no more than its rings. Nothing is borrowed.
+//!
+//! It takes as many hops as the tree is deep, and twice that for an all-reduce. An edge carries `m`
+//! bytes for each subtree: one where branches are aligned blocks of ranks, `O(log n)` where they
+//! are runs of ranks, and up to `n / 2` in a tree that ignores rank order.
+
+use crate::builder::{Builder, Stream};
+use crate::call::Collective::{self, *};
+use crate::order::subtrees;
+use crate::plan::{Portion, Sink, Source, Step};
+use std::ops::Range;
+
+/// What a rank needs to know of the tree.
+pub(crate) struct Fork {
+    pub parent: Option<usize>,
+    pub children: Vec<usize>,
+    /// All its descendants, as runs of ranks, each with the child that leads there.
+    pub below: Vec<(Range<usize>, usize)>,
+}
+
+pub(crate) fn outlet_limit(collective: Collective, size: usize) -> usize {
+    if collective == Broadcast { 1 } else { size + 1 }
+}
+
+pub(crate) fn build(b: &mut Builder, mut fork: Fork) {
+    fork.below.sort_unstable_by_key(|(ranks, _)| ranks.start);
+    fork.below.dedup_by(|(next, child), (run, same)| child == same && absorb(run, next));
+    match b.call.collective {
+        Scatter => scatter(b, &fork),
+        Gather => gather(b, &fork),
+        Broadcast => hand_down(b, &fork, vec![(0..1, Source::Input(b.rank))]),
+        _ => reduce(b, &fork),
+    }
+}
+
+/// Extends `run` by `next`, if that follows it.
+fn absorb(run: &mut Range<usize>, next: &Range<usize>) -> bool {
+    (run.end == next.start).then(|| run.end = next.end).is_some()
+}
+
+/// Each rank of this one's branch, with the child that leads there.
+fn branch(rank: usize, fork: &Fork) -> impl Iterator<Item = (usize, Option<usize>)> {
+    let run = |(ranks, child): (Range<usize>, usize)| ranks.map(move |rank| (rank, Some(child)));
+    fork.below.iter().cloned().flat_map(run).chain([(rank, None)])
+}
+
+/// Copies a piece from one peer to another. Where there is none, it takes this rank's array.
+fn pass(b: &mut Builder, portion: Portion, stream: Stream, from: Option<usize>, to: Option<usize>) {
+    let source = from.map_or(Source::Input(b.rank), |from| b.inlet(from, stream));
+    let sink = to.map_or(Some(Sink::Output(b.rank)), |to| b.outlet(vec![to], stream));
+    b.copy(portion, source, sink);
+}
+
+fn scatter(b: &mut Builder, fork: &Fork) {
+    for (receiver, child) in branch(b.rank, fork) {
+        let portion = Portion { to: Some(receiver), ..Portion::default() };
+        pass(b, portion, Stream::laneless(receiver), fork.parent, child);
+    }
+}
+
+fn gather(b: &mut Builder, fork: &Fork) {
+    for (sender, child) in branch(b.rank, fork) {
+        let portion = Portion { from: Some(sender), ..Portion::default() };
+        pass(b, portion, Stream::laneless(sender), child, fork.parent);
+    }
+}
+
+fn reduce(b: &mut Builder, fork: &Fork) {
+    let (rank, size) = (b.rank, b.size);
+    let up =
+        |ranks: &Range<usize>| Stream { partial: ranks.len() > 1, ..Stream::laneless(ranks.start) };
+    let mut held = vec![(rank..rank + 1, Source::Input(rank))];
+    for (run, child) in fork.below.iter().cloned() {
+        held.extend(subtrees(run, size).map(|ranks| (ranks.clone(), b.inlet(child, up(&ranks)))));
+    }
+    held.sort_unstable_by_key(|(ranks, _)| ranks.start);
+
+    if let Some(parent) = fork.parent {
+        let mut runs = Vec::from_iter(held.iter().map(|(ranks, _)| ranks.clone()));
+        runs.dedup_by(|next, run| absorb(run, next));
+        let mut rest = &held[..];
+        for ranks in runs.into_iter().flat_map(|run| subtrees(run, size)) {
+            let (within, later) = rest.split_at(rest.partition_point(|h| h.0.end <= ranks.end));
+            let outlet = b.outlet(vec![parent], up(&ranks));
+            b.step(Step::total(Portion::default(), within.to_vec(), outlet));
+            rest = later;
+        }
+    }
+    if b.call.collective == AllReduce {
+        hand_down(b, fork, held);
+    } else if fork.parent.is_none() {
+        b.step(Step::total(Portion::default(), held, [Sink::Output(rank)]));
+    }
+}
+
+/// Gives every rank the total of what the root has `held`.
+fn hand_down(b: &mut Builder, fork: &Fork, held: Vec<(Range<usize>, Source)>) {
+    let down = Stream::to_many(outlet_limit(b.call.collective, b.size) - 1, 0);
+    let sources = fork.parent.map_or(held, |parent| vec![(0..1, b.inlet(parent, down))]);
+    let sinks = b.outlet(fork.children.clone(), down).into_iter().chain([Sink::Output(b.rank)]);
+    b.step(Step::total(Portion::default(), sources, sinks));
+}
