@@ -29,6 +29,8 @@ pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
 pub use ndarray::Axis;
 pub use op::Operator;
-pub use rankwise_plan::partition;
+#[doc(inline)]
+pub use rankwise_plan as plan;
+pub use rankwise_plan::{Boundary, Mesh, Route, Schedule, Tiling, partition};
 pub use world::{World, init, threads};
 pub use {bytemuck, half, ndarray, num_complex};

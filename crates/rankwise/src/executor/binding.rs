@@ -113,6 +113,7 @@ impl Bindings {
         for step in &plan.steps {
             let (operands, sinks) = (self.operands.len(), self.sinks.len());
             let mut task = Task { operands, sinks, left: 0, borrows: false, local: true };
+            let unused = layouts.len();
             let mut array = |holder: usize, buffer: usize, rows: Rows| {
                 let layout = layouts.next().expect("there is one for each port");
                 let (port, bytes) = with_view(link, request, loans, (holder, buffer), |view| {
@@ -143,6 +144,11 @@ impl Bindings {
                     Sink::Output(holder) => array(holder, OUTPUT, rows.clone())?,
                     Sink::Outlet(outlet) => stream(plan.outlets[outlet].partial),
                 });
+            }
+            // A step that took no layout touches no array: it only relays.
+            if layouts.len() == unused {
+                let bytes = agreement.elements(request, step.portion) * element_size;
+                task.left = part_of(bytes / unit, unit, plan.parts, step.portion.part).len();
             }
             self.tasks.push(Task { local: !streams && !task.borrows, ..task });
         }

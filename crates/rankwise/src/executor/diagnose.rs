@@ -92,7 +92,7 @@ impl Statement {
 
 /// The first rank whose value is not the commonest. Among equally common values, `favourite`'s
 /// counts as right, or else the lowest rank's.
-fn dissenter<V: Eq + Hash>(values: &[Option<V>], favourite: usize) -> Option<usize> {
+pub(crate) fn dissenter<V: Eq + Hash>(values: &[Option<V>], favourite: usize) -> Option<usize> {
     let mut votes = HashMap::<_, usize>::new();
     values.iter().flatten().for_each(|value| *votes.entry(value).or_default() += 1);
     let support = |&rank: &usize| (values[rank].as_ref().map(|v| votes[v]), rank == favourite);

@@ -3,7 +3,7 @@
 use super::layout::Rows;
 use super::terms::{Post, Terms};
 use crate::raw::{Collective, MAX_DIMENSIONS, Request};
-use rankwise_plan::partition;
+use rankwise_plan::{Portion, partition};
 use rankwise_transport::Link;
 use std::ops::Range;
 
@@ -85,6 +85,17 @@ impl Agreement<'_> {
     #[inline]
     pub fn rows(&self, request: &Request, sender: usize, receiver: Option<usize>) -> Rows {
         receiver.map(|receiver| (request.split_axis, self.split(request, sender, receiver)))
+    }
+
+    /// The elements in a portion's piece, for a rank that relays it and so has no array to measure.
+    #[cold]
+    pub fn elements(&self, request: &Request, portion: Portion) -> usize {
+        let sender = portion.from.unwrap_or(request.root);
+        let length = |axis| match self.rows(request, sender, portion.to) {
+            Some((split, rows)) if split == axis => rows.len(),
+            _ => self.length(request, sender, axis),
+        };
+        (0..self.terms.shape().len()).map(length).fold(1, usize::saturating_mul)
     }
 
     /// Works out this rank's result, and tells the request of its pieces.

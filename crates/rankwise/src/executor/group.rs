@@ -4,9 +4,10 @@ use super::call::Call;
 use super::diagnose::name_ranks;
 use super::exclusive::Exclusive;
 use super::{Member, Progress};
-use crate::raw::{Request, Tuning};
+use crate::raw::{Operation, Request, Site, Tuning};
 use crate::world::last_panic;
 use crate::{Error, ErrorKind, Result};
+use rankwise_plan::Route;
 use rankwise_transport::{Alarm, Departure, Link, Waiter};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -93,7 +94,9 @@ impl Group {
     /// As for [`World::execute`](crate::World::execute).
     pub unsafe fn execute(&self, request: &mut Request) -> Result<()> {
         self.check()?;
-        let Some(mut member) = self.member.try_take() else { return Err(self.overlap(request)) };
+        let Some(mut member) = self.member.try_take() else {
+            return Err(self.overlap(request.operation, request.site));
+        };
         let (link, member) = (&self.link, &mut *member);
         let mut call = Call::start(link, member, request);
         let unwinding = Unwinding(self);
@@ -110,8 +113,8 @@ impl Group {
     }
 
     #[cold]
-    fn overlap(&self, request: &Request) -> Error {
-        let (rank, operation, site) = (self.link.rank(), request.operation, request.site);
+    fn overlap(&self, operation: Operation, site: Site) -> Error {
+        let rank = self.link.rank();
         let text = format!(
             "rank {rank} called {operation} at {site} during another of its collectives in the \
              same group, so their order is unknown"
@@ -181,6 +184,13 @@ impl Group {
             let text = format!("rank {rank} waited {waited:.1?} for {awaited} in {call}");
             Error::new(ErrorKind::Timeout, absent.first().copied(), text)
         })
+    }
+
+    /// The members have just agreed on `route`.
+    pub fn set_route(&self, route: Option<Route>, site: Site) -> Result<()> {
+        let member = self.member.try_take();
+        member.ok_or_else(|| self.overlap(Operation::SetRoute, site))?.transfer.set_route(route);
+        Ok(())
     }
 
     pub fn tune(&self, tuning: Tuning) {

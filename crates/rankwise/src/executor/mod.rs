@@ -19,6 +19,7 @@ mod terms;
 mod transfer;
 
 use crate::raw::{MAX_DIMENSIONS, Tuning};
+pub(crate) use diagnose::{dissenter, tabulate};
 pub(crate) use group::Group;
 use rankwise_plan::{Round, opening};
 use rankwise_transport::Link;

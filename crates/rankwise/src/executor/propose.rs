@@ -176,7 +176,8 @@ fn offer(link: &Link, member: &mut Member, request: &Request, post: Post) -> u16
         let limit = |lendable| carry_limit(request.collective, link.size(), lendable);
         let small = bytes <= limit(true)
             || (bytes <= limit(false) && !member.transfer.is_lendable(link, input));
-        if !(small && member.tuning.carry && Post::holds(words, bytes)) {
+        let free = member.tuning.carry && !member.transfer.is_routed(request);
+        if !(small && free && Post::holds(words, bytes)) {
             flags = 0;
         } else if bytes > 0 {
             let (port, _) = Port::of(input, size, None, false, &mut member.layouts[0]);

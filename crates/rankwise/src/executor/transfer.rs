@@ -8,7 +8,7 @@ use super::port::Port;
 use super::terms::flag;
 use crate::raw::{ElementType, Request, View};
 use crate::{Error, ErrorKind, Result};
-use rankwise_plan::{Algorithm, Plan, Reach, Sink, Source, chunk_bytes, select};
+use rankwise_plan::{Algorithm, Plan, Reach, Route, Sink, Source, chunk_bytes, select};
 use rankwise_transport::{Link, Loans, Rings, Streams};
 
 /// The plans that a member keeps. A loop makes few different calls, but one for each root of a
@@ -19,11 +19,20 @@ const BORROWED_CHUNK: usize = 256 << 10;
 
 const _: () = assert!(rankwise_plan::LANES <= rankwise_transport::LANES);
 
+/// Where a plan comes from.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    Algorithm(Algorithm),
+    /// The group's route.
+    Routed,
+}
+
 /// A member's plans, and the state of the one that is running.
 #[derive(Default)]
 pub(super) struct Transfer {
     one_process: bool,
-    plans: Vec<((Algorithm, rankwise_plan::Call), Plan)>,
+    route: Option<Route>,
+    plans: Vec<((Way, rankwise_plan::Call), Plan)>,
     current: usize,
     oldest: usize,
     streams: Streams,
@@ -46,6 +55,18 @@ impl Transfer {
     pub fn new(link: &Link) -> Self {
         let one_process = link.processes().iter().all(|&process| process == link.processes()[0]);
         Self { one_process, ..Self::default() }
+    }
+
+    /// Every member must set the same, between the same two calls.
+    pub fn set_route(&mut self, route: Option<Route>) {
+        self.route = route;
+        self.plans.clear();
+    }
+
+    /// Whether the call must follow the group's route, however small it is.
+    #[inline]
+    pub fn is_routed(&self, request: &Request) -> bool {
+        self.route.is_some() && Route::serves(request.collective) && !request.dry
     }
 
     /// Whether every peer can borrow the array.
@@ -79,10 +100,14 @@ impl Transfer {
         self.plans.get(self.current).map_or(&[], |(_, plan)| &plan.peers)
     }
 
-    fn take_up(&mut self, link: &Link, algorithm: Algorithm, call: rankwise_plan::Call) {
-        let known = self.plans.iter().position(|(key, _)| *key == (algorithm, call));
+    fn take_up(&mut self, link: &Link, way: Way, call: rankwise_plan::Call) {
+        let known = self.plans.iter().position(|(key, _)| *key == (way, call));
         self.current = known.unwrap_or_else(|| {
-            let entry = ((algorithm, call), algorithm.plan(link.processes(), link.rank(), call));
+            let plan = match way {
+                Way::Algorithm(algorithm) => algorithm.plan(link.processes(), link.rank(), call),
+                Way::Routed => self.route.as_ref().expect("it is set").plan(link.rank(), call),
+            };
+            let entry = ((way, call), plan);
             if self.plans.len() < PLANS_KEPT {
                 self.plans.push(entry);
                 return self.plans.len() - 1;
@@ -113,18 +138,21 @@ impl Transfer {
         let wide =
             request.kernel.and_then(|kernel| kernel.wide).map_or(self.unit, |wide| wide.size);
 
-        let chosen = forced.filter(|algorithm| algorithm.serves(collective));
-        let chosen = chosen.unwrap_or_else(|| select(collective, size, bytes, reach));
+        let chosen = match forced.filter(|algorithm| algorithm.serves(collective)) {
+            _ if self.is_routed(request) => Way::Routed,
+            forced => {
+                Way::Algorithm(forced.unwrap_or_else(|| select(collective, size, bytes, reach)))
+            }
+        };
         // Very large elements need an algorithm with few streams, and so large slots.
-        for algorithm in [chosen, Algorithm::Everyone].into_iter().filter(|a| a.serves(collective))
-        {
-            self.take_up(
-                link,
-                algorithm,
-                rankwise_plan::Call { collective, root: request.root, reach },
-            );
+        let fallback = Some(Algorithm::Everyone).filter(|algorithm| algorithm.serves(collective));
+        for way in [chosen].into_iter().chain(fallback.map(Way::Algorithm)) {
+            self.take_up(link, way, rankwise_plan::Call { collective, root: request.root, reach });
             let plan = &self.plans[self.current].1;
-            let width = if algorithm.has_partial_results() { wide } else { self.unit };
+            let width = match way {
+                Way::Algorithm(algorithm) if !algorithm.has_partial_results() => self.unit,
+                _ => wide,
+            };
             let wanted =
                 chunk_bytes(bytes / plan.parts / if collective.splits() { size } else { 1 });
             let Some(rings) = Rings::new(size, plan.outlet_limit, width, wanted) else { continue };

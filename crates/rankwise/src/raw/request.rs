@@ -36,6 +36,7 @@ operations! {
     ExclusiveScan "exclusive_scan",
     JoinedShape "joined_shape",
     Threads "threads",
+    SetRoute "set_route",
     BroadcastValue "broadcast_value",
     ScatterValue "scatter_value",
     GatherValue "gather_value",

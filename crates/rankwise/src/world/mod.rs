@@ -1,10 +1,12 @@
 //! What users call: a rank's view of its group.
 
+mod agree;
 mod composite;
 mod launch;
 mod moving;
 mod panics;
 mod reducing;
+mod routing;
 mod threads;
 mod values;
 

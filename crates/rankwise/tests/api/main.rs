@@ -1,5 +1,6 @@
 //! The library as its users see it, on threads, processes and hybrid worlds.
 
 mod algorithms;
+mod routes;
 mod support;
 mod values;
