@@ -3,6 +3,7 @@
 use super::Builtin;
 use multiversion::multiversion;
 use std::marker::PhantomData;
+use std::mem::MaybeUninit;
 
 /// Sets `out[i]` to `left[i]` combined with `right[i]`, and `copy[i]` too unless it is null.
 ///
@@ -75,12 +76,7 @@ pub(super) unsafe fn zip<T: Copy, F: Fn(T, T) -> T>(
         Runs::<T> { out: out.cast(), copy: copy.cast(), left: left.cast(), right: right.cast() };
     // SAFETY: the caller's promise.
     unsafe {
-        let done = match size_of::<T>() {
-            0..=2 => runs.blocks::<64>(operator, 0, count),
-            3..=16 => runs.blocks::<16>(operator, 0, count),
-            _ => 0,
-        };
-        runs.blocks::<1>(operator, done, count);
+        if copy.is_null() { runs.all::<false>(operator, count) } else { runs.all::<true>(operator, count) }
     }
 }
 
@@ -92,10 +88,23 @@ struct Runs<T> {
 }
 
 impl<T: Copy> Runs<T> {
+    #[inline(always)]
+    unsafe fn all<const COPY: bool>(&self, operator: &impl Fn(T, T) -> T, count: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let done = match size_of::<T>() {
+                0..=2 => self.blocks::<64, COPY>(operator, 0, count),
+                3..=16 => self.blocks::<16, COPY>(operator, 0, count),
+                _ => 0,
+            };
+            self.blocks::<1, COPY>(operator, done, count);
+        }
+    }
+
     /// Combines whole blocks from `at` on, and gives where it stopped. A block is read in full
     /// before it is written, which lets the compiler use vectors though the runs may coincide.
     #[inline(always)]
-    unsafe fn blocks<const N: usize>(
+    unsafe fn blocks<const N: usize, const COPY: bool>(
         &self,
         operator: &impl Fn(T, T) -> T,
         mut at: usize,
@@ -104,13 +113,15 @@ impl<T: Copy> Runs<T> {
         while count - at >= N {
             // SAFETY: the block lies within `count`.
             unsafe {
-                let mut block = self.left.add(at).cast::<[T; N]>().read_unaligned();
-                let right = self.right.add(at).cast::<[T; N]>().read_unaligned();
+                let (left, right) = (self.left.add(at), self.right.add(at));
+                let mut block = MaybeUninit::<[T; N]>::uninit();
                 for index in 0..N {
-                    block[index] = operator(block[index], right[index]);
+                    let (left, right) = (left.add(index).read_unaligned(), right.add(index).read_unaligned());
+                    block.as_mut_ptr().cast::<T>().add(index).write(operator(left, right));
                 }
+                let block = block.assume_init();
                 self.out.add(at).cast::<[T; N]>().write_unaligned(block);
-                if !self.copy.is_null() {
+                if COPY {
                     self.copy.add(at).cast::<[T; N]>().write_unaligned(block);
                 }
             }
