@@ -4,7 +4,7 @@ use crate::departure::Departure;
 use crate::endpoint::Endpoint;
 use crate::host::{Host, JoinError};
 use crate::job::Membership;
-use crate::protocol::{Status, fence};
+use crate::protocol::{Status, fence, settle};
 use crate::region::{Region, Ticket};
 use crate::wait::Waiter;
 use std::io;
@@ -135,11 +135,13 @@ impl Link {
         self.post(member, call, round).1
     }
 
-    /// Publishes this member's post. Its readers are owed a [`Link::wake`].
+    /// Publishes this member's post, and wakes those of `readers` that sleep on it.
     #[inline]
-    pub fn publish(&self, call: u64, round: usize) {
+    pub fn publish(&self, call: u64, round: usize, readers: impl IntoIterator<Item = usize>) {
         // Pairs with the load in `posted`.
         self.post(self.rank, call, round).0.store(call, Release);
+        settle();
+        readers.into_iter().for_each(|reader| self.nudge(reader));
     }
 
     /// `member`'s post, once it is published.
@@ -150,7 +152,7 @@ impl Link {
     }
 
     /// Wakes those of `members` that sleep while they wait for this one. A member that has
-    /// published anything must call this before it stops spinning or leaves the call.
+    /// used a stream or a loan must call this before it stops spinning or leaves the call.
     #[inline]
     pub fn wake(&self, members: impl IntoIterator<Item = usize>) {
         fence();

@@ -90,10 +90,16 @@ impl Loans {
         share
     }
 
+    /// Whether this process has ever had a buffer that others can borrow.
+    #[inline]
+    pub fn any_shared() -> bool {
+        job::registry_version() != 0
+    }
+
     /// Whether members in other processes can borrow the buffer that holds `address`.
     #[inline]
     pub fn is_shared(&mut self, link: &Link, address: *const u8) -> bool {
-        job::registry_version() != 0 && self.locate(link, address).is_some()
+        Self::any_shared() && self.locate(link, address).is_some()
     }
 
     /// Describes one of the two buffers that this member will [`lend`](Loans::lend).

@@ -7,7 +7,7 @@ use super::geometry::Agreement;
 use super::propose::propose;
 use super::terms::{Post, flag};
 use super::{Member, Progress};
-use crate::raw::{ElementType, Request, View};
+use crate::raw::{Destination, ElementType, Request, View};
 use crate::{Error, ErrorKind, Result};
 use rankwise_transport::{Link, ROUNDS};
 
@@ -18,7 +18,7 @@ pub(super) const STATEMENT: usize = ROUNDS - 1;
 enum Stage {
     /// The opening exchange.
     Opening,
-    /// A second exchange, in the rare call whose terms cannot show that every output view fits.
+    /// A second exchange, when uneven pieces go into views, whose fit the terms cannot show.
     Confirming {
         fits: bool,
     },
@@ -34,19 +34,38 @@ pub(super) struct Call<'r, 'a> {
     round: usize,
     /// How many of the round's speakers have been heard.
     heard: usize,
-    /// Whether peers have been given news since they were last woken.
+    /// Whether the plan's peers have been given news since they were last woken.
     owes_wake: bool,
     grievance: Option<Grievance>,
 }
 
 impl<'r, 'a> Call<'r, 'a> {
     /// Begins the member's next call.
-    #[inline]
     pub fn start(link: &Link, member: &mut Member, request: &'r mut Request<'a>) -> Self {
         member.calls += 1;
-        let grievance = propose(link, member, request, member.calls).map(Grievance::Arguments);
+        let mut call = Self::new(link, member, request);
+        call.grievance = propose(link, member, call.request, call.number).map(Grievance::Arguments);
+        link.publish(call.number, 0, member.rounds[0].readers.iter().copied());
+        call
+    }
+
+    /// Takes over a call whose first post has been published.
+    pub fn resume(link: &Link, member: &mut Member, request: &'r mut Request<'a>) -> Self {
+        // SAFETY: it has been published.
+        unsafe { member.terms.read(Post(link.draft(link.rank(), member.calls, 0))) };
+        member.terms.ragged = request.ragged_axis();
+        Self::new(link, member, request)
+    }
+
+    fn new(link: &Link, member: &Member, request: &'r mut Request<'a>) -> Self {
+        if !request.collective.takes_from(link.rank(), request.root) {
+            request.input = None;
+        }
+        if !request.collective.gives_to(link.rank(), request.root) {
+            request.output = Destination::default();
+        }
         let (number, stage) = (member.calls, Stage::Opening);
-        Self { request, number, stage, round: 0, heard: 0, owes_wake: true, grievance }
+        Self { request, number, stage, round: 0, heard: 0, owes_wake: false, grievance: None }
     }
 
     /// Does what can be done without waiting.
@@ -69,11 +88,7 @@ impl<'r, 'a> Call<'r, 'a> {
     #[inline]
     pub fn wake_peers(&mut self, link: &Link, member: &Member) {
         if std::mem::take(&mut self.owes_wake) {
-            match self.stage {
-                Stage::Diagnosing => link.wake(0..link.size()),
-                Stage::Transferring => link.wake(member.transfer.peers().iter().copied()),
-                _ => link.wake(member.rounds[self.round].readers.iter().copied()),
-            }
+            link.wake(member.transfer.peers().iter().copied());
         }
     }
 
@@ -124,15 +139,13 @@ impl<'r, 'a> Call<'r, 'a> {
             _ if self.round + 1 < member.rounds.len() => self.next_round(link, member),
             Stage::Opening if member.terms.has(flag::SOUND) => return self.agree(link, member),
             Stage::Confirming { fits: true } => return self.deliver(link, member),
-            _ => self.state_case(link, member),
+            _ => self.state_case(link),
         }
         Ok(Progress::Moved)
     }
 
-    /// Settles the debts of the posts so far, and goes on to a stage that has published another.
-    fn enter(&mut self, link: &Link, member: &Member, stage: Stage, round: usize) {
-        self.wake_peers(link, member);
-        (self.stage, self.round, self.heard, self.owes_wake) = (stage, round, 0, true);
+    fn enter(&mut self, stage: Stage, round: usize) {
+        (self.stage, self.round, self.heard) = (stage, round, 0);
     }
 
     #[inline]
@@ -152,7 +165,6 @@ impl<'r, 'a> Call<'r, 'a> {
     }
 
     fn next_round(&mut self, link: &Link, member: &mut Member) {
-        self.wake_peers(link, member);
         if self.stage == Stage::Opening
             && member.terms.has(flag::SOUND | flag::CARRIED)
             && let Some(reduction) = self.request.element.and_then(|e| self.reduction(link, e))
@@ -160,7 +172,7 @@ impl<'r, 'a> Call<'r, 'a> {
             // SAFETY: the flags say so.
             unsafe { reduction.relay(member) };
         }
-        self.enter(link, member, self.stage, self.round + 1);
+        self.enter(self.stage, self.round + 1);
         self.publish(link, member);
     }
 
@@ -174,18 +186,15 @@ impl<'r, 'a> Call<'r, 'a> {
                 _ => member.terms.write(post),
             }
         }
-        link.publish(self.number, index);
+        link.publish(self.number, index, member.rounds[self.round].readers.iter().copied());
     }
 
     /// The inputs agree. Goes on if the outputs are sure to fit, and else has each rank check.
     #[inline]
     fn agree(&mut self, link: &Link, member: &mut Member) -> Result<Progress> {
-        let (terms, span) = (&member.terms, member.terms.span);
-        let agreement = Agreement { link, call: self.number, terms };
-        agreement.outline(self.request, &mut member.outline);
-        if (span.least..=span.most).contains(&span.total)
-            && (terms.has(flag::SETTLED) || (terms.has(flag::FITS_IF_EVEN) && agreement.is_even()))
-        {
+        let terms = &member.terms;
+        Agreement { link, call: self.number, terms }.outline(self.request, &mut member.outline);
+        if terms.has(flag::SETTLED) || terms.has(flag::FITS_IF_EVEN | flag::EVEN) {
             return self.deliver(link, member);
         }
         let (output, result) = (&self.request.output, member.outline.shape());
@@ -195,7 +204,7 @@ impl<'r, 'a> Call<'r, 'a> {
                 format!("its output has shape {:?}, but the result {result:?}", view.shape());
             Grievance::Output(text.into())
         });
-        self.enter(link, member, Stage::Confirming { fits: self.grievance.is_none() }, 0);
+        self.enter(Stage::Confirming { fits: self.grievance.is_none() }, 0);
         self.publish(link, member);
         Ok(Progress::Moved)
     }
@@ -209,7 +218,8 @@ impl<'r, 'a> Call<'r, 'a> {
             self.fit_output(link, member.outline.shape(), element)?;
         }
         if !member.terms.has(flag::CARRIED) {
-            self.enter(link, member, Stage::Transferring, 0);
+            self.enter(Stage::Transferring, 0);
+            self.owes_wake = true;
             let agreement = Agreement { link, call: self.number, terms: &member.terms };
             member.transfer.begin(agreement, self.request, element, member.tuning.algorithm)?;
             return Ok(Progress::Moved);
@@ -246,8 +256,8 @@ impl<'r, 'a> Call<'r, 'a> {
     }
 
     #[cold]
-    fn state_case(&mut self, link: &Link, member: &Member) {
-        self.enter(link, member, Stage::Diagnosing, 0);
+    fn state_case(&mut self, link: &Link) {
+        self.enter(Stage::Diagnosing, 0);
         diagnose::state_case(link, self.number, self.request, self.grievance.as_ref());
     }
 

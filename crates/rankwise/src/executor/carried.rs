@@ -37,8 +37,8 @@ pub(super) unsafe fn collect(
     for sender in senders {
         // A post's cache lines may have gone to its readers, so the input itself is nearer.
         let input = request.input.filter(|_| sender == rank).unwrap_or_else(|| {
-            if collective.joins() {
-                shape[request.join_axis] = agreement.length(request, sender, request.join_axis);
+            if let Some(axis) = terms.ragged {
+                shape[axis] = agreement.length(sender, axis);
             }
             let mut input = View::packed(std::ptr::null(), shape);
             input.start = agreement.post(sender).payload(words, input.len * size);

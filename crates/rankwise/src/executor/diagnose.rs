@@ -45,7 +45,7 @@ pub(super) fn state_case(link: &Link, call: u64, request: &Request, grievance: O
         post.set_word(0, text.len() as u64);
         post.0.add(size_of::<u64>()).copy_from_nonoverlapping(text.as_ptr(), text.len());
     }
-    link.publish(call, STATEMENT);
+    link.publish(call, STATEMENT, 0..link.size());
 }
 
 struct Statement {
@@ -64,12 +64,12 @@ impl Statement {
     /// The rank has published its terms and its statement.
     unsafe fn read(link: &Link, call: u64, rank: usize) -> Self {
         let post = Post(link.draft(rank, call, STATEMENT));
+        let mut terms = Terms::new();
         // SAFETY: the caller's promise.
-        let (terms, text) = unsafe {
-            let text =
-                std::slice::from_raw_parts(post.0.add(size_of::<u64>()), post.word(0) as usize);
-            (Terms::read(Post(link.draft(rank, call, 0))), String::from_utf8_lossy(text))
-        };
+        let text = String::from_utf8_lossy(unsafe {
+            terms.read(Post(link.draft(rank, call, 0)));
+            std::slice::from_raw_parts(post.0.add(size_of::<u64>()), post.word(0) as usize)
+        });
         let mut fields = text.split('\0').map(str::to_owned);
         let [operation, operator, site, arguments, output, subject] =
             std::array::from_fn(|_| fields.next().unwrap_or_default());

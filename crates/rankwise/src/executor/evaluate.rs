@@ -96,7 +96,7 @@ impl Combiner<'_> {
     ///
     /// Every port holds that many elements, the operands and sinks are those of a valid step, and a
     /// sink overlaps an operand only by being the same place.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn evaluate(
         &self,
         scratch: &mut Scratch,

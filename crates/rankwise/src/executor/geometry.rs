@@ -1,7 +1,7 @@
 //! Where each rank's piece lies, once the ranks agree.
 
 use super::layout::Rows;
-use super::terms::{Post, Terms};
+use super::terms::{Post, Terms, flag};
 use crate::raw::{Collective, MAX_DIMENSIONS, Request};
 use rankwise_plan::{Portion, partition};
 use rankwise_transport::Link;
@@ -51,17 +51,10 @@ impl Agreement<'_> {
         Post(self.link.draft(rank, self.call, 0))
     }
 
-    /// Whether all inputs are equally long along the ragged axis.
-    #[inline]
-    pub fn is_even(&self) -> bool {
-        let longest = self.terms.ragged.map_or(0, |axis| self.terms.extents[axis]);
-        longest.checked_mul(self.link.size()) == Some(self.terms.span.total)
-    }
-
     /// The length of `sender`'s input along `axis`.
     #[inline]
-    pub fn length(&self, request: &Request, sender: usize, axis: usize) -> usize {
-        if request.collective.joins() && axis == request.join_axis && !self.is_even() {
+    pub fn length(&self, sender: usize, axis: usize) -> usize {
+        if Some(axis) == self.terms.ragged && !self.terms.has(flag::EVEN) {
             // SAFETY: the sender has an input, so its post has all its extents.
             unsafe { self.post(sender).word(Terms::EXTENTS + axis) as usize }
         } else {
@@ -77,7 +70,7 @@ impl Agreement<'_> {
             let end = |rank| unsafe { self.post(sender).word(self.terms.words() + rank) as usize };
             receiver.checked_sub(1).map_or(0, end)..end(receiver)
         } else {
-            partition(self.length(request, sender, request.split_axis), self.link.size(), receiver)
+            partition(self.length(sender, request.split_axis), self.link.size(), receiver)
         }
     }
 
@@ -93,7 +86,7 @@ impl Agreement<'_> {
         let sender = portion.from.unwrap_or(request.root);
         let length = |axis| match self.rows(request, sender, portion.to) {
             Some((split, rows)) if split == axis => rows.len(),
-            _ => self.length(request, sender, axis),
+            _ => self.length(sender, axis),
         };
         (0..self.terms.shape().len()).map(length).fold(1, usize::saturating_mul)
     }
@@ -124,11 +117,11 @@ impl Agreement<'_> {
         let (rank, size) = (self.link.rank(), self.link.size());
         let length = |sender| match request.rejoins() {
             true => self.split(request, sender, rank).len(),
-            false => self.length(request, sender, request.join_axis),
+            false => self.length(sender, request.join_axis),
         };
-        outline.even = (self.is_even() && !request.chosen).then(|| length(rank));
+        outline.even = (self.terms.has(flag::EVEN) && !request.chosen).then(|| length(rank));
         if let Some(length) = outline.even {
-            return length * size;
+            return length.saturating_mul(size);
         }
         outline.starts.clear();
         outline.starts.push(0);

@@ -3,6 +3,7 @@
 use super::call::Call;
 use super::diagnose::name_ranks;
 use super::exclusive::Exclusive;
+use super::express::{self, Attempt};
 use super::{Member, Progress};
 use crate::raw::{Operation, Request, Site, Tuning};
 use crate::world::last_panic;
@@ -98,18 +99,15 @@ impl Group {
             return Err(self.overlap(request.operation, request.site));
         };
         let (link, member) = (&self.link, &mut *member);
-        let mut call = Call::start(link, member, request);
         let unwinding = Unwinding(self);
-        let outcome = self.drive(&mut call, member);
+        // SAFETY: the caller's promise.
+        let outcome = match unsafe { express::attempt(link, member, request) } {
+            Attempt::Done => Ok(()),
+            Attempt::Declined => self.drive(Call::start(link, member, request), member),
+            Attempt::Begun => self.drive(Call::resume(link, member, request), member),
+        };
         std::mem::forget(unwinding);
-        match outcome {
-            Ok(()) => {
-                link.complete(call.number);
-                call.wake_peers(link, member);
-                Ok(())
-            }
-            Err(error) => Err(self.abandon(error.in_call(call.number))),
-        }
+        outcome.map_err(|error| self.abandon(error.in_call(member.calls)))
     }
 
     #[cold]
@@ -122,17 +120,21 @@ impl Group {
         self.fail(Error::new(ErrorKind::InvalidArgument, Some(rank), text))
     }
 
-    #[inline]
-    fn drive(&self, call: &mut Call, member: &mut Member) -> Result<()> {
+    #[inline(never)]
+    fn drive(&self, mut call: Call, member: &mut Member) -> Result<()> {
         let mut waiter = Waiter::new();
         // An alarm that has been set, and the reason to give up that was found after that.
         let mut watch: Option<(Alarm, Option<Error>)> = None;
         loop {
             match call.advance(&self.link, member)? {
-                Progress::Done => return Ok(()),
+                Progress::Done => {
+                    self.link.complete(call.number);
+                    call.wake_peers(&self.link, member);
+                    return Ok(());
+                }
                 Progress::Moved => (waiter, watch) = (Waiter::new(), None),
                 Progress::Stuck if waiter.spin(self.link.host()) => {}
-                Progress::Stuck => self.rest(call, member, &mut waiter, &mut watch)?,
+                Progress::Stuck => self.rest(&mut call, member, &mut waiter, &mut watch)?,
             }
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! A [`call`] opens with an exchange of [`terms`], which each rank first has to [`propose`]. If the
 //! ranks disagree they [`diagnose`] it. Otherwise small data has been [`carried`] along, and large
-//! data moves in a [`transfer`], which follows a plan.
+//! data moves in a [`transfer`], which follows a plan. The commonest small calls take the [`express`].
 
 mod binding;
 mod call;
@@ -10,6 +10,7 @@ mod carried;
 mod diagnose;
 mod evaluate;
 mod exclusive;
+mod express;
 mod geometry;
 mod group;
 mod layout;

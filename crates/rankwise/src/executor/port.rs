@@ -103,10 +103,11 @@ impl Port {
 
 /// Spares a single number the call to `memcpy`.
 #[inline]
-unsafe fn copy_bytes(from: *const u8, to: *mut u8, bytes: usize) {
+pub(super) unsafe fn copy_bytes(from: *const u8, to: *mut u8, bytes: usize) {
     // SAFETY: the caller's promise.
     unsafe {
         match bytes {
+            0 => {}
             8 => to.cast::<u64>().write_unaligned(from.cast::<u64>().read_unaligned()),
             _ => copy_nonoverlapping(from, to, bytes),
         }

@@ -2,7 +2,7 @@
 
 use super::Member;
 use super::port::Port;
-use super::terms::{Form, Head, OPEN, Post, Span, Terms, flag};
+use super::terms::{Form, Head, OPEN, Post, Terms, flag};
 use crate::raw::{Destination, MAX_DIMENSIONS, Request, View};
 use rankwise_plan::{carry_limit, partition};
 use rankwise_transport::Link;
@@ -24,21 +24,15 @@ fn complain(text: std::fmt::Arguments) -> Complaint {
     text.to_string().into()
 }
 
-/// Posts this rank's terms, and its input if that is small. They are unsound if it has a complaint.
+/// Drafts this rank's terms, and its input if that is small. They are unsound if it has a complaint.
 #[inline]
 pub(super) fn propose(
     link: &Link,
     member: &mut Member,
-    request: &mut Request,
+    request: &Request,
     call: u64,
 ) -> Option<Complaint> {
-    let (rank, collective) = (link.rank(), request.collective);
-    if !collective.takes_from(rank, request.root) {
-        request.input = None;
-    }
-    if !collective.gives_to(rank, request.root) {
-        request.output = Destination::default();
-    }
+    let rank = link.rank();
     let (post, terms) = (Post(link.draft(rank, call, 0)), &mut member.terms);
     (terms.head, terms.ragged) = (Head::of(request), request.ragged_axis());
     let complaint = state(link, request, terms).err();
@@ -49,11 +43,10 @@ pub(super) fn propose(
     // The first line is written last, in one go: peers are polling it.
     // SAFETY: the post is this rank's, and all have finished the call that last used it.
     unsafe { member.terms.write(post) };
-    link.publish(call, 0);
     complaint
 }
 
-/// Fills in the form, extents and span.
+/// Fills in the form and extents.
 #[inline]
 fn state(link: &Link, request: &Request, terms: &mut Terms) -> Result<(), Complaint> {
     let (rank, size) = (link.rank(), link.size());
@@ -74,8 +67,8 @@ fn state(link: &Link, request: &Request, terms: &mut Terms) -> Result<(), Compla
     let output_ndim = owner.as_ref().map_or(fixed.map(<[_]>::len), |owner| owner.ndim);
     let input = request.input.as_ref().map(View::shape);
     let ndim = input.map(<[_]>::len).or(output_ndim);
-    terms.form = Form::new(request.element, ndim, flag::SOUND | flag::SETTLED | flag::FITS_IF_EVEN);
-    terms.span = Span::EMPTY;
+    let flags = flag::SOUND | flag::SETTLED | flag::FITS_IF_EVEN | flag::EVEN;
+    terms.form = Form::new(request.element, ndim, flags);
     let Some(ndim) = ndim else { return Ok(()) };
     require!(
         ndim <= MAX_DIMENSIONS,
@@ -90,17 +83,15 @@ fn state(link: &Link, request: &Request, terms: &mut Terms) -> Result<(), Compla
     for (axis, extent) in terms.extents[..ndim].iter_mut().enumerate() {
         *extent = input.or(fixed).map_or(OPEN, |shape| shape[axis]);
     }
-    if let Some(axis) = terms.ragged {
-        terms.span.total = input.map_or(0, |shape| shape[axis]);
-        terms.extents[axis] = terms.span.total;
-    }
     if let (true, Some(input)) = (request.chosen, input) {
         check_lengths(request.lengths, size, input[split_axis])?;
     }
     match (input, fixed) {
         (Some(input), Some(output)) => bind_to_input(link, request, terms, input, output),
         (None, Some(output)) if collective.splits() => {
-            bind_to_whole(link, request, terms, output[split_axis]);
+            // The length of a whole that would give every rank a piece like this one.
+            terms.extents[split_axis] = output[split_axis].saturating_mul(size).min(OPEN - 1);
+            unsettle(terms, !request.chosen);
             Ok(())
         }
         _ => Ok(()),
@@ -135,25 +126,17 @@ fn bind_to_input(
                 found == piece,
                 "its output has shape {output:?}, but needs a length of {piece} along axis {axis}"
             );
-        } else if !request.rejoins() {
-            (terms.span.least, terms.span.most) = (found, found);
-        } else if !request.chosen && Some(found) == piece.checked_mul(size) {
-            terms.form.flags &= !flag::SETTLED;
         } else {
-            terms.form.flags &= !(flag::SETTLED | flag::FITS_IF_EVEN);
+            unsettle(terms, !request.chosen && Some(found) == piece.checked_mul(size));
         }
     }
     Ok(())
 }
 
-/// States the lengths of the root's array that would give this rank a piece of `rows` rows.
-fn bind_to_whole(link: &Link, request: &Request, terms: &mut Terms, rows: usize) {
-    if request.chosen {
-        terms.form.flags &= !(flag::SETTLED | flag::FITS_IF_EVEN);
-    } else {
-        terms.span.most = rows.saturating_mul(link.size()).saturating_add(link.rank());
-        terms.span.least = terms.span.most.saturating_sub(link.size() - 1);
-    }
+/// Notes that whether this rank's output fits depends on the others' inputs.
+#[inline]
+fn unsettle(terms: &mut Terms, fits_if_even: bool) {
+    terms.form.flags &= !(flag::SETTLED | if fits_if_even { 0 } else { flag::FITS_IF_EVEN });
 }
 
 /// Puts a small input in the post, and gives the flags that say how the data can travel.

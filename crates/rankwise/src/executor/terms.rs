@@ -1,11 +1,10 @@
 //! The fingerprint of a call: what a rank posts in the opening exchange, and how posts merge.
 //!
 //! ```text
-//! head | form | extents.. | total least most | offsets.. | payload
-//!                           ragged calls only  chosen pieces only
+//! head | form | extents.. | ends of the pieces, if the rank chooses them.. | payload
 //! ```
 //!
-//! Terms are exact, not a hash. For a list they leave room for a number in the first cache line.
+//! Terms are exact, not a hash. For a list they leave room for 32 bytes in the first cache line.
 //! Merging two ranks' terms gives terms that speak for both, so a post can speak for a block.
 
 use crate::raw::{ElementType, Kind, MAX_DIMENSIONS, Request};
@@ -31,10 +30,12 @@ pub(super) mod flag {
     pub const OUTPUT_SHARED: u16 = 1 << 3;
     /// Its arrays are best walked in Fortran order.
     pub const BY_COLUMNS: u16 = 1 << 4;
-    /// The terms say all that its output demands of the result's shape.
+    /// Its output takes the result whatever the lengths along the ragged axis.
     pub const SETTLED: u16 = 1 << 5;
-    /// Its output has the right shape if all inputs have the same.
+    /// Its output has the right shape if the call is `EVEN`.
     pub const FITS_IF_EVEN: u16 = 1 << 6;
+    /// It states the same length along the ragged axis as the others, or none.
+    pub const EVEN: u16 = 1 << 7;
 }
 
 /// The arguments that must be the same on every rank.
@@ -88,6 +89,12 @@ impl Form {
         Self { size, kind, ndim: ndim.map_or(OPEN_NDIM, |ndim| ndim as u8), flags }
     }
 
+    /// The form as a word, with no flags.
+    #[inline]
+    pub fn unflagged(self) -> u64 {
+        bytemuck::cast(Self { flags: 0, ..self })
+    }
+
     #[inline]
     pub fn element(&self) -> Option<ElementType> {
         Some(ElementType { kind: Kind::from_code(self.kind)?, size: self.size as usize })
@@ -97,20 +104,6 @@ impl Form {
     pub fn ndim(&self) -> Option<usize> {
         (self.ndim != OPEN_NDIM).then_some(self.ndim.into())
     }
-}
-
-/// Lengths along the ragged axis.
-#[derive(Clone, Copy)]
-pub(super) struct Span {
-    /// The sum over the inputs.
-    pub total: usize,
-    /// The totals that all output views can take.
-    pub least: usize,
-    pub most: usize,
-}
-
-impl Span {
-    pub const EMPTY: Self = Self { total: 0, least: 0, most: usize::MAX };
 }
 
 /// A published post, or the place for one.
@@ -159,7 +152,6 @@ pub(super) struct Terms {
     pub form: Form,
     /// The axis along which inputs may differ. Its extent here is the longest.
     pub ragged: Option<usize>,
-    pub span: Span,
     pub extents: [usize; MAX_DIMENSIONS],
 }
 
@@ -169,7 +161,7 @@ impl Terms {
 
     pub fn new() -> Self {
         let (head, form) = (bytemuck::Zeroable::zeroed(), Form::new(None, None, 0));
-        Self { head, form, ragged: None, span: Span::EMPTY, extents: [0; MAX_DIMENSIONS] }
+        Self { head, form, ragged: None, extents: [0; MAX_DIMENSIONS] }
     }
 
     #[inline]
@@ -185,7 +177,7 @@ impl Terms {
     /// The length of the terms in a post.
     #[inline]
     pub fn words(&self) -> usize {
-        Self::EXTENTS + self.shape().len() + if self.ragged.is_some() { 3 } else { 0 }
+        Self::EXTENTS + self.shape().len()
     }
 
     /// # Safety
@@ -193,36 +185,28 @@ impl Terms {
     /// As for [`Post::set_word`].
     #[inline]
     pub unsafe fn write(&self, post: Post) {
-        let (shape, Span { total, least, most }) = (self.shape(), self.span);
         // SAFETY: a post has room for the longest terms.
         unsafe {
             post.set_word(0, bytemuck::cast(self.head));
             post.set_word(1, bytemuck::cast(self.form));
-            for (axis, &extent) in shape.iter().enumerate() {
+            for (axis, &extent) in self.shape().iter().enumerate() {
                 post.set_word(Self::EXTENTS + axis, extent as u64);
-            }
-            if self.ragged.is_some() {
-                for (index, length) in [total, least, most].into_iter().enumerate() {
-                    post.set_word(Self::EXTENTS + shape.len() + index, length as u64);
-                }
             }
         }
     }
 
-    /// The head, form and extents in a post, for a diagnosis.
+    /// Becomes the terms in a post, but for the ragged axis.
     ///
     /// # Safety
     ///
     /// The post has been published in this call.
-    pub unsafe fn read(post: Post) -> Self {
+    pub unsafe fn read(&mut self, post: Post) {
         // SAFETY: every post opens with terms.
         unsafe {
-            let (head, form) = (bytemuck::cast(post.word(0)), bytemuck::cast(post.word(1)));
-            let mut terms = Self { head, form, ..Self::new() };
-            for axis in 0..terms.shape().len() {
-                terms.extents[axis] = post.word(Self::EXTENTS + axis) as usize;
+            (self.head, self.form) = (bytemuck::cast(post.word(0)), bytemuck::cast(post.word(1)));
+            for axis in 0..self.shape().len() {
+                self.extents[axis] = post.word(Self::EXTENTS + axis) as usize;
             }
-            terms
         }
     }
 
@@ -237,8 +221,7 @@ impl Terms {
         let word = |index: usize| unsafe { post.word(index) };
         let theirs: Form = bytemuck::cast(word(1));
         self.form.flags &= theirs.flags;
-        let Form { size, kind, ndim, .. } = self.form;
-        let alike = (size, kind, ndim) == (theirs.size, theirs.kind, theirs.ndim);
+        let alike = self.form.unflagged() == theirs.unflagged();
         let mut agreed =
             word(0) == bytemuck::cast::<_, u64>(self.head) && (alike || self.fill_in(theirs));
         if let (true, Some(ndim)) = (agreed, theirs.ndim()) {
@@ -249,15 +232,10 @@ impl Terms {
                     *mine = theirs;
                 } else if Some(axis) == self.ragged {
                     *mine = theirs.max(*mine);
+                    self.form.flags &= !flag::EVEN;
                 } else {
                     agreed = false;
                 }
-            }
-            if self.ragged.is_some() {
-                let length = |index| word(Self::EXTENTS + ndim + index) as usize;
-                self.span.total = self.span.total.saturating_add(length(0));
-                self.span.least = self.span.least.max(length(1));
-                self.span.most = self.span.most.min(length(2));
             }
         }
         if !agreed {

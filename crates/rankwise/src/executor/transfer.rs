@@ -30,7 +30,7 @@ enum Way {
 /// A member's plans, and the state of the one that is running.
 #[derive(Default)]
 pub(super) struct Transfer {
-    one_process: bool,
+    pub one_process: bool,
     route: Option<Route>,
     plans: Vec<((Way, rankwise_plan::Call), Plan)>,
     current: usize,

@@ -76,7 +76,11 @@ pub(super) unsafe fn zip<T: Copy, F: Fn(T, T) -> T>(
         Runs::<T> { out: out.cast(), copy: copy.cast(), left: left.cast(), right: right.cast() };
     // SAFETY: the caller's promise.
     unsafe {
-        if copy.is_null() { runs.all::<false>(operator, count) } else { runs.all::<true>(operator, count) }
+        if copy.is_null() {
+            runs.all::<false>(operator, count)
+        } else {
+            runs.all::<true>(operator, count)
+        }
     }
 }
 
@@ -92,11 +96,9 @@ impl<T: Copy> Runs<T> {
     unsafe fn all<const COPY: bool>(&self, operator: &impl Fn(T, T) -> T, count: usize) {
         // SAFETY: the caller's promise.
         unsafe {
-            let done = match size_of::<T>() {
-                0..=2 => self.blocks::<64, COPY>(operator, 0, count),
-                3..=16 => self.blocks::<16, COPY>(operator, 0, count),
-                _ => 0,
-            };
+            // Smaller blocks get unrolled before they can be vectorised.
+            let done =
+                if size_of::<T>() <= 16 { self.blocks::<64, COPY>(operator, 0, count) } else { 0 };
             self.blocks::<1, COPY>(operator, done, count);
         }
     }
@@ -116,7 +118,8 @@ impl<T: Copy> Runs<T> {
                 let (left, right) = (self.left.add(at), self.right.add(at));
                 let mut block = MaybeUninit::<[T; N]>::uninit();
                 for index in 0..N {
-                    let (left, right) = (left.add(index).read_unaligned(), right.add(index).read_unaligned());
+                    let (left, right) =
+                        (left.add(index).read_unaligned(), right.add(index).read_unaligned());
                     block.as_mut_ptr().cast::<T>().add(index).write(operator(left, right));
                 }
                 let block = block.assume_init();

@@ -68,7 +68,8 @@ impl World {
     /// ```
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        let mut request = sending(Collective::AllReduce, &0u8);
+        let mut nothing = 0u8;
+        let mut request = in_place(Collective::AllReduce, &mut nothing);
         (request.operation, request.dry) = (Operation::Barrier, true);
         self.run(request)
     }

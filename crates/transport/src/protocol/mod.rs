@@ -25,3 +25,18 @@ pub(crate) use std::sync::atomic;
 pub(crate) fn fence() {
     atomic::fence(atomic::Ordering::SeqCst);
 }
+
+/// A [`fence`] that also holds back speculative loads until the stores have left this core.
+///
+/// A rank that polls a peer's line before the peer has written it takes the line away, and it must
+/// then cross twice more. After this, ranks in step mostly find each other's posts at first look.
+#[inline]
+pub(crate) fn settle() {
+    #[cfg(all(target_arch = "x86_64", not(loom)))]
+    // SAFETY: every x86-64 processor has the instruction, and it touches nothing.
+    unsafe {
+        std::arch::asm!("mfence", options(nostack, preserves_flags));
+    }
+    #[cfg(not(all(target_arch = "x86_64", not(loom))))]
+    fence();
+}
