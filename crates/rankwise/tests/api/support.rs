@@ -66,3 +66,35 @@ pub fn tree<T: Clone>(leaves: &[T], combine: &impl Fn(T, T) -> T) -> T {
         _ => combine(tree(&leaves[..middle], combine), tree(&leaves[middle..], combine)),
     }
 }
+
+/// A seeded source of choices. Every rank that starts from the same seed makes the same ones.
+pub struct Dice {
+    seed: usize,
+    throws: usize,
+}
+
+impl Dice {
+    pub fn new(seed: usize) -> Self {
+        Self { seed, throws: 0 }
+    }
+
+    pub fn below(&mut self, limit: usize) -> usize {
+        self.throws += 1;
+        (noise(self.seed, self.throws) >> 32) as usize % limit
+    }
+
+    pub fn pick<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())]
+    }
+}
+
+/// `length` numbers that differ from rank to rank.
+pub fn list(rank: usize, length: usize) -> Vec<u64> {
+    (0..length).map(|index| noise(rank, index)).collect()
+}
+
+/// The wrapping sum of [`list`] over `ranks` ranks.
+pub fn summed(ranks: usize, length: usize) -> Vec<u64> {
+    let sum = |index| (0..ranks).fold(0u64, |sum, rank| sum.wrapping_add(noise(rank, index)));
+    (0..length).map(sum).collect()
+}

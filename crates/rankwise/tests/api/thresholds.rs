@@ -1,0 +1,123 @@
+//! Results are right on both sides of every size at which the library changes its method.
+
+use crate::support::{Setup, run};
+use crate::trial::{Form, Memory, Trial};
+use rankwise::raw::Collective;
+use rankwise::{Result, World};
+use rankwise_plan::{Reach, carry_limit, chunk_bytes, select};
+
+const WORD: usize = size_of::<u64>();
+
+/// The lengths up to `most` at which `choice` changes, and those just before.
+fn edges<C: PartialEq>(most: usize, choice: impl Fn(usize) -> C) -> Vec<usize> {
+    let changes = |&length: &usize| choice(length * WORD) != choice((length - 1) * WORD);
+    (1..=most).filter(changes).flat_map(|length| [length - 1, length]).collect()
+}
+
+fn check(world: &World, collective: Collective, length: usize, memory: Memory) -> Result<()> {
+    let trial = Trial::of_lists(collective, world.size(), length, memory);
+    let form = Some(if length.is_multiple_of(2) { Form::IntoView } else { Form::InPlace });
+    Trial { form, ..trial }.check::<u64>(world)
+}
+
+/// The thresholds are asked of the library, so that the test follows them when they are tuned.
+fn cross_every_threshold(setup: Setup, memories: &[Memory]) {
+    run(setup, |world| {
+        for (collective, &memory) in
+            Collective::ALL.into_iter().flat_map(|c| memories.iter().map(move |m| (c, m)))
+        {
+            let (size, lent) = (world.size(), matches!(memory, Memory::Shared));
+            let method = |bytes| {
+                let algorithm =
+                    select(collective, size, bytes, Reach { inputs: lent, outputs: lent });
+                (bytes > carry_limit(collective, size, lent)).then_some(algorithm)
+            };
+            let lengths = edges(1 << 15, method);
+            assert!(!lengths.is_empty());
+            lengths.into_iter().try_for_each(|length| check(world, collective, length, memory))?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn the_choice_of_algorithm_for_few_ranks() {
+    for size in [2, 3, 7] {
+        cross_every_threshold(Setup::Threads(size), &[Memory::Shared]);
+        cross_every_threshold(Setup::Processes(size), &[Memory::Private, Memory::Shared]);
+    }
+}
+
+#[test]
+fn the_choice_of_algorithm_for_many_ranks() {
+    cross_every_threshold(Setup::Processes(16), &[Memory::Private]);
+    cross_every_threshold(Setup::Processes(17), &[Memory::Private]);
+    cross_every_threshold(Setup::Threads(17), &[Memory::Shared]);
+}
+
+#[test]
+fn whole_chunks_and_one_element_more() {
+    let mut lengths = edges(1 << 15, chunk_bytes);
+    for chunks in [1, 2, 4, 5, 8, 9] {
+        let length = chunks * chunk_bytes(usize::MAX / 2) / WORD;
+        lengths.extend([length, length + 1]);
+    }
+    for setup in [Setup::Processes(2), Setup::Processes(3), Setup::Threads(2)] {
+        run(setup, |world| {
+            Collective::ALL.into_iter().try_for_each(|collective| {
+                lengths.iter().try_for_each(|&n| check(world, collective, n, Memory::Private))
+            })
+        });
+    }
+}
+
+#[test]
+fn payloads_that_end_in_the_first_cache_lines() {
+    run(Setup::Processes(3), |world| {
+        Collective::ALL.into_iter().try_for_each(|collective| {
+            (0..20).try_for_each(|length| check(world, collective, length, Memory::Private))
+        })
+    });
+}
+
+/// Ranks whose inputs are carried meet ranks whose inputs are not.
+#[test]
+fn ranks_on_different_sides_of_the_carry_limit() {
+    for setup in [Setup::Processes(2), Setup::Processes(3), Setup::Hybrid(2, 2)] {
+        run(setup, |world| {
+            for (seed, collective) in Collective::ALL.repeat(4).into_iter().enumerate() {
+                let length = carry_limit(collective, world.size(), false) / WORD;
+                let mut trial = Trial::of_lists(collective, world.size(), length, Memory::Mixed);
+                if collective.joins() {
+                    trial.shapes[seed % world.size()][0] += seed / 10;
+                }
+                Trial { seed, ..trial }.check::<u64>(world)?;
+            }
+            Ok(())
+        });
+    }
+}
+
+#[test]
+fn an_opening_exchange_of_three_rounds() {
+    run(Setup::Threads(259), |world| {
+        Collective::ALL.into_iter().try_for_each(|c| check(world, c, 3, Memory::Private))
+    });
+}
+
+/// A rank keeps a limited number of plans.
+#[test]
+fn more_different_calls_than_plans_are_kept() {
+    run(Setup::Processes(9), |world| {
+        let rooted = Collective::ALL.into_iter().filter(|collective| collective.has_root());
+        for (collective, memory) in rooted.flat_map(|c| [(c, Memory::Private), (c, Memory::Shared)])
+        {
+            for root in (0..9).chain(0..2) {
+                let length = carry_limit(collective, 9, false) / WORD + 1;
+                Trial { root, ..Trial::of_lists(collective, 9, length, memory) }
+                    .check::<u64>(world)?;
+            }
+        }
+        Ok(())
+    });
+}
