@@ -83,6 +83,28 @@ pub struct FromFn<F>(F);
 /// assert_eq!(numbers, [10; 3]);
 /// # Ok::<(), rankwise::Error>(())
 /// ```
+///
+/// An element may be a large struct:
+///
+/// ```
+/// use rankwise::bytemuck::{Pod, Zeroable};
+///
+/// #[derive(Clone, Copy, Pod, Zeroable)]
+/// #[repr(C)]
+/// struct Histogram([u64; 4096]);
+///
+/// impl rankwise::Element for Histogram {}
+///
+/// let counts = rankwise::threads(2, |world| {
+///     let merge = rankwise::op::from_fn(|mut left: Histogram, right: Histogram| {
+///         left.0.iter_mut().zip(&right.0).for_each(|(left, right)| *left += right);
+///         left
+///     });
+///     world.all_reduce(&Histogram([1; 4096]), merge).map(|total| total.0[9])
+/// })?;
+/// assert_eq!(counts, [2, 2]);
+/// # Ok::<(), rankwise::Error>(())
+/// ```
 pub fn from_fn<T: Element, F: Fn(T, T) -> T>(combine: F) -> FromFn<F> {
     FromFn(combine)
 }

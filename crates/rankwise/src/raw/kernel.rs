@@ -96,9 +96,13 @@ impl<T: Copy> Runs<T> {
     unsafe fn all<const COPY: bool>(&self, operator: &impl Fn(T, T) -> T, count: usize) {
         // SAFETY: the caller's promise.
         unsafe {
-            // Smaller blocks get unrolled before they can be vectorised.
-            let done =
-                if size_of::<T>() <= 16 { self.blocks::<64, COPY>(operator, 0, count) } else { 0 };
+            // Smaller blocks get unrolled before they can be vectorised. The condition is a
+            // constant, or an unoptimised build would keep stack for 64 of a large struct.
+            let done = if const { size_of::<T>() <= 16 } {
+                self.blocks::<64, COPY>(operator, 0, count)
+            } else {
+                0
+            };
             self.blocks::<1, COPY>(operator, done, count);
         }
     }
