@@ -62,6 +62,12 @@ fn state(link: &Link, request: &Request, terms: &mut Terms) -> Result<(), Compla
         "an element is 4 GiB or more"
     );
 
+    if let (Some(input), Some(element)) = (&request.input, request.element) {
+        // Only a broadcast view can be this large.
+        let bytes = input.len.saturating_mul(request.moved_size(element));
+        require!(bytes <= isize::MAX as usize, "its array has more bytes than memory can hold");
+    }
+
     let Destination { view, owner } = &request.output;
     let fixed = view.as_ref().filter(|_| owner.is_none()).map(View::shape);
     let output_ndim = owner.as_ref().map_or(fixed.map(<[_]>::len), |owner| owner.ndim);
@@ -69,7 +75,12 @@ fn state(link: &Link, request: &Request, terms: &mut Terms) -> Result<(), Compla
     let ndim = input.map(<[_]>::len).or(output_ndim);
     let flags = flag::SOUND | flag::SETTLED | flag::FITS_IF_EVEN | flag::EVEN;
     terms.form = Form::new(request.element, ndim, flags);
-    let Some(ndim) = ndim else { return Ok(()) };
+    let Some(ndim) = ndim else {
+        // The terms keep an axis in a byte, where this one could pass for the sender's.
+        let axis = split_axis.max(join_axis);
+        require!(axis < MAX_DIMENSIONS, "there is no axis {axis} in any array");
+        return Ok(());
+    };
     require!(
         ndim <= MAX_DIMENSIONS,
         "its array has {ndim} axes, and the limit is {MAX_DIMENSIONS}"
