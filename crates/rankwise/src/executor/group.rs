@@ -94,8 +94,11 @@ impl Group {
     ///
     /// As for [`World::execute`](crate::World::execute).
     pub unsafe fn execute(&self, request: &mut Request) -> Result<()> {
+        // In this order, so that no call can begin after one that another thread has just failed.
+        // It would overwrite posts that peers may still be reading.
+        let member = self.member.try_take();
         self.check()?;
-        let Some(mut member) = self.member.try_take() else {
+        let Some(mut member) = member else {
             return Err(self.overlap(request.operation, request.site));
         };
         let (link, member) = (&self.link, &mut *member);
