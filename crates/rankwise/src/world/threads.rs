@@ -1,7 +1,7 @@
 //! Worlds whose ranks are threads.
 
 use super::panics::{caught_panic, remember_panics};
-use super::{World, in_place};
+use super::{World, in_place, sending};
 use crate::raw::{Collective, Operation, Request};
 use crate::{Error, ErrorKind, Result, op};
 use rankwise_transport::{Departure, Link, MAX_RANKS, Ticket};
@@ -51,7 +51,8 @@ impl World {
     /// Runs `body` on `count` threads for each rank, as one world that is `count` times the size.
     /// Rank `r` becomes ranks `r * count..(r + 1) * count`, and gets their results.
     ///
-    /// A collective: all ranks pass the same `count`. Failures are as for [`threads`].
+    /// A collective: all ranks pass the same `count`. It counts as two of this world's calls.
+    /// Failures are as for [`threads`].
     ///
     /// ```
     /// let world = rankwise::init()?;
@@ -90,7 +91,15 @@ impl World {
         let (operation, objection) = (Operation::Threads, objection.as_deref());
         self.run(Request { operation, kernel, objection, ..request })?;
         // SAFETY: rank 0 reserved the ticket for this size, and each rank comes here once with it.
-        unsafe { link.multiply(Ticket(words[0]), count) }.map_err(give_up)
+        let links = unsafe { link.multiply(Ticket(words[0]), count) }.map_err(give_up)?;
+        // A peer can fail a call that succeeds here, and the new world would wait for it for ever.
+        // After a second call each peer is known to hold its links, and so to be able to end them.
+        let request = Request { operation, dry: true, ..sending(Collective::AllReduce, &0u8) };
+        self.run(request).inspect_err(|error| {
+            let failure = Departure::Failed(format!("was never started: {}", error.cause()));
+            links.iter().for_each(|link| link.endpoint().end(&failure));
+        })?;
+        Ok(links)
     }
 }
 
