@@ -73,6 +73,11 @@ impl Error {
         self
     }
 
+    /// The same error, with a line about what came of it.
+    pub(crate) fn followed_by(&self, sequel: &str) -> Self {
+        Self(Arc::new(Details { cause: format!("{self}\n{sequel}"), context: None, ..*self.0 }))
+    }
+
     /// The part of the message that is the same on every rank.
     pub(crate) fn cause(&self) -> &str {
         &self.0.cause

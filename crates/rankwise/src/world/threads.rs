@@ -111,10 +111,12 @@ impl Failures {
     /// Records a rank's failure, and only then lets its peers know.
     fn end(&self, world: &World, how: String) {
         let rank = world.rank();
-        // A rank that merely passes on an error of its world is not its cause.
-        let passed_on = world.group.error().filter(|error| how.contains(error.cause()));
-        let own = || Error::new(ErrorKind::RankFailed, Some(rank), format!("rank {rank} {how}"));
-        let error = passed_on.cloned().unwrap_or_else(own);
+        // An error of its world came first, whether the rank passes it on or has its own words.
+        let error = match world.group.error() {
+            Some(error) if how.contains(error.cause()) => error.clone(),
+            Some(error) => error.followed_by(&format!("rank {rank} then {how}")),
+            None => Error::new(ErrorKind::RankFailed, Some(rank), format!("rank {rank} {how}")),
+        };
         self.0.lock().unwrap_or_else(PoisonError::into_inner).push((rank, error));
         world.group.link.endpoint().end(&Departure::Failed(how));
     }
