@@ -182,6 +182,7 @@ impl Membership {
             (Some((Some(PANICKED), _) | (_, Some(libc::SIGABRT))), Some(panic)) => panic,
             (Some((Some(code), _)), _) => format!("exited with status {code}"),
             (Some((_, Some(signal))), _) => format!("was killed by signal {signal}"),
+            (_, Some(panic)) => format!("was killed or crashed; earlier it {panic}"),
             _ => "was killed or crashed".into(),
         }))
     }
