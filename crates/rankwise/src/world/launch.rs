@@ -7,10 +7,12 @@ use rankwise_transport::Link;
 
 /// For each launcher that Rankwise cannot join: a variable that only its tasks see, and the one
 /// that holds their number. (A Slurm batch script has `SLURM_NTASKS` too, but is one process.)
-const FOREIGN: [(&str, &str, &str); 5] = [
+const FOREIGN: [(&str, &str, &str); 7] = [
     ("Open MPI's mpiexec", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("an MPI launcher", "PMI_RANK", "PMI_SIZE"),
+    ("MPICH's mpiexec", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
     ("srun", "SLURM_STEP_ID", "SLURM_STEP_NUM_TASKS"),
+    ("srun", "SLURM_PROCID", "SLURM_PROCID"),
     ("torchrun or a like launcher", "RANK", "WORLD_SIZE"),
     ("a PMIx launcher", "PMIX_RANK", "PMIX_RANK"),
 ];
@@ -19,7 +21,7 @@ const FOREIGN: [(&str, &str, &str); 5] = [
 fn refuse_foreign_launchers() -> Result<()> {
     for (launcher, task, tasks) in FOREIGN {
         let number = |name| std::env::var(name).ok()?.trim().parse::<usize>().ok();
-        // PMIx tells a task its rank but not the size; any rank above 0 ends the job.
+        // Where a task has only its rank to go by, any rank above 0 ends the job.
         if number(task).is_some() && number(tasks).is_some_and(|n| n > usize::from(task != tasks)) {
             let text = format!(
                 "this process is one of several started by {launcher} ({tasks} is set), which \
