@@ -113,6 +113,7 @@ impl Streams {
         lane: Option<usize>,
         chunks: usize,
     ) -> End {
+        assert!(self.call > 0, "a stream belongs to a call, so `begin` comes first");
         let ring_bytes = self.rings.slots * self.rings.slot_bytes;
         assert!((outlet + 1) * ring_bytes <= region::staging_bytes(link.size()));
         let ring = link.region.staging(writer).wrapping_add(outlet * ring_bytes);
