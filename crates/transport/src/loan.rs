@@ -81,6 +81,7 @@ impl Loans {
         if self.version != version || self.located.len() > REMEMBERED {
             self.version = version;
             self.located.clear();
+            self.located.reserve(REMEMBERED + 1);
         }
         if let Some((_, share)) = self.located.iter().find(|(known, _)| *known == address.addr()) {
             return *share;
