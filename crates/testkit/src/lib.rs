@@ -4,6 +4,9 @@
 //! test's jobs until it comes to its own, runs the body, and exits. So a test's assertions belong
 //! inside the bodies, and the code between its jobs must be cheap and do the same every time.
 
+mod board;
+
+pub use board::Board;
 use rankwise_transport::Job;
 use std::cell::Cell;
 use std::io::Read;
@@ -62,6 +65,23 @@ pub fn processes(size: usize, doomed: &[usize], body: impl FnOnce()) {
     }
 }
 
+/// In a body of [`processes`], a command that runs the same body again in a child of this rank.
+pub fn same_body() -> Command {
+    assert!(own_job().is_some(), "this process is not a rank");
+    let mut command = Command::new(std::env::current_exe().expect("the test binary has a path"));
+    command.args(std::env::args_os().skip(1));
+    command
+}
+
+/// Polls until `holds` does, and panics at the deadline.
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !holds() {
+        assert!(start.elapsed() < DEADLINE, "waited in vain for: {what}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
 /// Ends its process if the test fails first.
 struct Rank(Child);
 
@@ -81,6 +101,7 @@ fn supervise(index: usize, size: usize, doomed: &[usize]) {
             .args([&test, "--exact", "--nocapture", "--include-ignored", "--test-threads=1"])
             .envs(job.environment(rank))
             .env(JOB_INDEX, index.to_string())
+            .env(board::SUPERVISOR, std::process::id().to_string())
             .stdin(Stdio::null())
             .stdout(writer.try_clone().expect("a pipe can be shared"))
             .stderr(writer)
@@ -107,7 +128,9 @@ fn supervise(index: usize, size: usize, doomed: &[usize]) {
     let mut faults = String::new();
     for (rank, (status, reader)) in statuses.into_iter().zip(readers).enumerate() {
         let output = reader.join().expect("reading does not panic").expect("a pipe can be read");
-        if status.is_none() || output.contains(FINISHED) == doomed.contains(&rank) {
+        // A failing rank may quote the output of a child, so the words alone are not enough.
+        let returned = status.is_some_and(|status| status.success()) && output.contains(FINISHED);
+        if status.is_none() || returned == doomed.contains(&rank) {
             let ending = status.map_or("hangs".into(), |status| format!("ended with {status}"));
             faults += &format!("--- rank {rank} of {size} {ending}\n{output}\n");
         }
