@@ -1,0 +1,10 @@
+//! What every kind of link must do. The same code runs on threads and on processes.
+
+#![cfg(not(loom))]
+
+mod departures;
+mod loans;
+mod member;
+mod posts;
+mod streams;
+mod waking;
