@@ -1,6 +1,6 @@
 //! Runs a test's body on each kind of world, and makes its data.
 
-use rankwise::{Result, World};
+use rankwise::{Error, ErrorKind, Result, World};
 use rankwise_testkit::{in_this_process, processes};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -97,4 +97,12 @@ pub fn list(rank: usize, length: usize) -> Vec<u64> {
 pub fn summed(ranks: usize, length: usize) -> Vec<u64> {
     let sum = |index| (0..ranks).fold(0u64, |sum, rank| sum.wrapping_add(noise(rank, index)));
     (0..length).map(sum).collect()
+}
+
+#[track_caller]
+pub fn assert_error(error: &Error, kind: ErrorKind, rank: Option<usize>, words: &[&str]) {
+    assert_eq!((error.kind(), error.rank()), (kind, rank), "{error}");
+    for word in words {
+        assert!(error.to_string().contains(word), "{word:?} is not in: {error}");
+    }
 }
