@@ -43,7 +43,7 @@ impl Member {
 
     /// Waits until all have published their post for `round`.
     pub fn meet(&self, round: usize) {
-        self.link.publish(self.call, round);
+        self.link.publish(self.call, round, self.peers());
         for peer in self.peers() {
             self.wait(|| self.link.posted(peer, self.call, round));
         }

@@ -13,7 +13,7 @@ fn shortest_sleep(member: &mut Member, awaited: Option<usize>, ring: fn(&Member)
         let link = &member.link;
         // These waits ring no bell, and set no alarm.
         let meet_quietly = |round| {
-            link.publish(call, round);
+            link.publish(call, round, []);
             while link.posted(1 - link.rank(), call, round).is_none() {
                 std::thread::yield_now();
             }
@@ -42,6 +42,9 @@ fn a_ring_between_the_alarm_and_the_sleep_is_not_lost() {
             let woken = shortest_sleep(member, awaited, |member| member.link.wake([0]));
             assert!(member.rank() == 1 || woken < unwoken / 2, "{woken:?} against {unwoken:?}");
         }
+        let post = |member: &Member| member.link.publish(member.call, 5, [0]);
+        let woken = shortest_sleep(member, Some(1), post);
+        assert!(member.rank() == 1 || woken < unwoken / 2, "{woken:?} against {unwoken:?}");
         let by_another = shortest_sleep(member, Some(0), |member| member.link.wake([0]));
         assert!(member.rank() == 1 || by_another > Duration::from_millis(5));
     });
