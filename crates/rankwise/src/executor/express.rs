@@ -98,6 +98,10 @@ impl<'a> Express<'a> {
         } else {
             None
         };
+        // A receiver that can take any number of axes must not state the number that it has now.
+        if input.is_none() && request.output.owner.as_ref().is_some_and(|o| o.ndim.is_none()) {
+            return None;
+        }
         let model = input.or(output)?;
         let (shape, element_size) = (model.shape(), request.moved_size(request.element?));
         let cut = collective.splits() || collective.joins();
