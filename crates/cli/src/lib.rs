@@ -1,9 +1,13 @@
 //! The `rankwise` command, as a library that other front ends can embed.
 
 mod bench;
+mod explain;
+mod mode;
 mod run;
+mod size;
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use clap::error::ErrorKind::{InvalidValue, MissingRequiredArgument, ValueValidation};
@@ -22,6 +26,7 @@ enum Command {
     /// Starts a program as the ranks of one job on this host
     Run(run::Args),
     Bench(bench::Args),
+    Explain(explain::Args),
 }
 
 impl Command {
@@ -29,6 +34,7 @@ impl Command {
         match self {
             Self::Run(args) => run::main(args),
             Self::Bench(args) => bench::main(args),
+            Self::Explain(args) => explain::main(&args),
         }
     }
 }
@@ -65,4 +71,12 @@ fn explain_usage(error: &clap::Error) -> u8 {
 /// Unlike `eprintln!`, does not panic when stderr is closed.
 fn complain(message: &str) {
     let _ = writeln!(io::stderr(), "rankwise: {message}");
+}
+
+fn write_lines(lines: impl IntoIterator<Item: Display>) -> anyhow::Result<()> {
+    match lines.into_iter().try_for_each(|line| writeln!(io::stdout(), "{line}")) {
+        // A reader such as `head` has had enough.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => Ok(result?),
+    }
 }

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use serde::Serialize;
 
 use super::case::Case;
 use super::collectives::{self, COLLECTIVES, Collective};
-use super::size::Size;
+use crate::mode::Mode;
 use crate::run::parse_ranks;
+use crate::size::Size;
 
 /// Times the collectives on this machine.
 ///
@@ -52,27 +52,6 @@ pub struct Args {
     /// Time the cases that arrive on standard input, in one mode
     #[arg(long, hide = true)]
     pub(super) serve: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Mode {
-    /// Processes, with ordinary `Vec`s
-    Processes,
-    /// Threads of one process, with ordinary `Vec`s
-    Threads,
-    /// Processes, with arrays from `World::alloc`
-    Alloc,
-}
-
-impl Mode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Processes => "processes",
-            Self::Threads => "threads",
-            Self::Alloc => "alloc",
-        }
-    }
 }
 
 impl Args {

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
 use super::collectives::{Collective, Pieces};
-use super::size::Size;
+use crate::size::Size;
 
 /// A collective at one size.
 #[derive(Clone, Copy)]

@@ -8,10 +8,7 @@ mod method;
 mod pin;
 mod report;
 mod serve;
-mod size;
 
-use std::fmt::Display;
-use std::io::{self, Write};
 use std::num::NonZero;
 use std::{env, thread};
 
@@ -20,11 +17,12 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rankwise::World;
 
 pub use self::args::Args;
-use self::args::Mode;
 use self::case::Case;
 use self::job::Job;
 use self::method::Timing;
 use self::report::{Measurement, Report};
+use crate::mode::Mode;
+use crate::write_lines;
 
 /// Runs the command, and gives its exit status.
 pub fn main(args: Args) -> Result<u8> {
@@ -137,14 +135,6 @@ fn print(args: &Args, report: &Report) -> Result<()> {
 
 fn list(args: &Args, cases: &[Case]) -> Result<()> {
     if args.json { write_lines([serde_json::to_string_pretty(cases)?]) } else { write_lines(cases) }
-}
-
-fn write_lines(lines: impl IntoIterator<Item: Display>) -> Result<()> {
-    match lines.into_iter().try_for_each(|line| writeln!(io::stdout(), "{line}")) {
-        // A reader such as `head` has had enough.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result?),
-    }
 }
 
 fn only_mode(modes: &[Mode]) -> Result<Mode> {

@@ -54,6 +54,20 @@ impl Algorithm {
         matches!(self, Self::Tree | Self::Forest)
     }
 
+    /// The most hops that a byte takes from an input to an output, among `size` ranks.
+    pub fn hops(self, collective: Collective, size: usize) -> usize {
+        let Some(log) = size.saturating_sub(1).checked_ilog(tree::FAN) else { return 0 };
+        let levels = log as usize + 1;
+        match (self, collective) {
+            (Self::Pull | Self::Push | Self::Everyone, _) => 1,
+            (Self::Owners, Collective::ReduceScatter) => 1,
+            (Self::Owners, _) => 2,
+            (Self::Tree | Self::Forest, Collective::AllReduce) => 2 * levels,
+            (Self::Tree, _) => levels,
+            (Self::Forest, _) => levels + 1,
+        }
+    }
+
     /// The most streams that one of `size` ranks writes.
     fn outlet_limit(self, collective: Collective, size: usize) -> usize {
         match self {

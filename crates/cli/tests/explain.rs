@@ -1,0 +1,146 @@
+//! `rankwise explain`, run as a user would run it.
+
+use std::process::{Command, Output};
+
+use serde_json::{Value, json};
+
+fn explain(words: &str) -> Output {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rankwise"));
+    command.arg("explain").args(words.split(' ')).output().unwrap()
+}
+
+fn printed(words: &str) -> String {
+    let output = explain(words);
+    assert!(output.status.success() && output.stderr.is_empty(), "{words}: {output:?}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+fn answer(words: &str) -> Value {
+    serde_json::from_str(&printed(&format!("{words} --format json"))).unwrap()
+}
+
+#[test]
+fn edges_come_in_schedule_order_and_original_numbers() {
+    let block = json!([[0, 4], [0, 1], [0, 2], [0, 3], [4, 5], [4, 6], [4, 7]]);
+    for (words, edges) in [
+        ("broadcast --mesh 2x4", block.clone()),
+        ("Broadcast --mesh 2X4 -n 8 --tiling BLOCK --bytes 8", block.clone()),
+        ("all_reduce --mesh host=2,gpu=4", block),
+        ("gather --mesh 2x2 --traversal dfs", json!([[0, 2], [2, 3], [0, 1]])),
+        ("scatter --mesh 2x4 --failed 4", json!([[0, 5], [0, 1], [0, 2], [0, 3], [5, 6], [5, 7]])),
+        ("reduce --mesh 2x2 --root 3 --failed 0", json!([[3, 1], [3, 2]])),
+        ("broadcast --mesh 2x2 --failed 0", json!([[1, 2], [2, 3]])),
+        ("broadcast -n 4 --tiling bisection", json!([[0, 1], [0, 2], [2, 3]])),
+        ("broadcast -n 5 --failed 1-2 --root 4", json!([[4, 0], [4, 3]])),
+        ("broadcast -n 1", json!([])),
+        ("all-reduce -n 6", Value::Null),
+        ("all-gather --mesh 2x4", Value::Null),
+    ] {
+        assert_eq!(answer(words)["edges"], edges, "{words}");
+    }
+}
+
+#[test]
+fn the_algorithm_depends_on_size_and_mode() {
+    for (words, algorithm, rounds, bytes) in [
+        ("all-reduce -n 4 --bytes 8", "carried", 1, 12 * 8),
+        ("barrier -n 20", "carried", 2, 0),
+        ("all-reduce -n 4 --bytes 1MiB", "owners", 2, 6 << 20),
+        ("gather -n 4 --bytes 1MiB", "pull", 1, 3 << 20),
+        ("gather -n 4 --bytes 1MiB --mode alloc", "push", 1, 3 << 20),
+        ("broadcast -n 64 --bytes 1MiB", "tree", 2, 63 << 20),
+        // Ranks 3 to 5 are two subtrees of the promised order, so their edge carries two arrays.
+        ("reduce --mesh 2x3 --bytes 1KiB", "routed", 2, 6 << 10),
+    ] {
+        let found = answer(words);
+        let found = [&found["algorithm"], &found["rounds"], &found["bytes"]];
+        assert_eq!(found, [&json!(algorithm), &json!(rounds), &json!(bytes)], "{words}");
+    }
+}
+
+#[test]
+fn text_shows_the_tree_the_order_and_the_steps() {
+    let expected = "\
+reduce of 64 KiB to rank 0 on 5 ranks
+
+mesh       2x3
+failed     1
+algorithm  routed: data follows the tree of the block tiling
+order      ((0+2)+(3+4))+5
+rounds     2, after 1 round of opening exchange
+bytes      320 KiB between ranks, in all
+
+tree, 2 deep
+  0
+  ├─ 3
+  │  ├─ 4
+  │  └─ 5
+  └─ 2
+
+edges, breadth-first
+  0→3  0→2  3→4  3→5
+
+round 1
+  2 → 0      64 KiB  input of 2
+  4 → 3      64 KiB  input of 4
+  5 → 3      64 KiB  input of 5
+
+round 2
+  3 → 0     128 KiB  result of 3-4; input of 5
+";
+    assert_eq!(printed("reduce --mesh 2x3 --failed 1 --bytes 64KiB"), expected);
+}
+
+#[test]
+fn every_collective_is_shown_briefly_in_every_format_at_any_size() {
+    let names = "barrier broadcast scatter gather all-gather all-to-all reduce all-reduce \
+                 reduce-scatter scan exclusive-scan";
+    for name in names.split(' ') {
+        for group in ["-n 1", "-n 2", "--mesh 3x3x2 --failed 0", "-n 40", "-n 1000000000000"] {
+            let words = format!("{name} {group}");
+            assert!(printed(&words).lines().count() < 400, "{words}");
+            assert!(answer(&words)["rounds"].is_u64(), "{words}");
+            let svg = printed(&format!("{words} --format svg"));
+            assert!(svg.ends_with("</svg>\n") && !svg.contains("NaN") && !svg.contains("inf"));
+        }
+    }
+    assert!(printed("gather --mesh 400x400").contains("level 2, 159201 ranks"));
+    assert!(printed("reduce --mesh 1000000x1000000 --failed 7").contains("not counted"));
+}
+
+#[test]
+fn axis_names_stay_text() {
+    let words = r#"broadcast --mesh <b>&"=2,x=2"#;
+    assert_eq!(answer(words)["axes"], json!(["<b>&\"", "x"]));
+    let svg = printed(&format!("{words} --format svg"));
+    assert!(svg.contains(">&lt;b&gt;&amp;\"</text>") && !svg.contains("<b>"));
+}
+
+#[test]
+fn bad_input_gets_one_line() {
+    for (words, fault) in [
+        ("shuffle -n 4", "expected broadcast, scatter"),
+        ("broadcast", "-n"),
+        ("broadcast -n 0", "from 1 up"),
+        ("broadcast -n -3", "from 1 up"),
+        ("broadcast --mesh 2x", "such as 2x4"),
+        ("broadcast --mesh 2x0", "axis 1 has length 0"),
+        ("broadcast --mesh 99999999999x99999999999", "too large"),
+        ("broadcast --mesh 2x4 -n 6", "-n asks for 6 ranks, but the mesh 2x4 has 8"),
+        ("broadcast -n 4 --tiling fanout:0", "K at least 1"),
+        ("broadcast -n 4 --traversal up", "bfs, dfs"),
+        ("broadcast -n 4 --root 4", "root 4 is out of range: the ranks are 0 to 3"),
+        ("broadcast -n 4 --failed 1,9", "failed rank 9 is out of range"),
+        ("broadcast -n 4 --failed 1,two", "\"two\" is not a rank"),
+        ("broadcast -n 4 --failed 0-99999999999", "at most"),
+        ("broadcast -n 4 --failed 0-3", "all 4 ranks of the mesh have failed"),
+        ("broadcast -n 4 --failed 2 --root 2", "the root, rank 2, has failed"),
+        ("all-gather -n 4 --root 2", "all-gather has no root"),
+        ("broadcast -n 4 --bytes lots", "64KiB"),
+    ] {
+        let output = explain(words);
+        let error = String::from_utf8(output.stderr).unwrap();
+        assert!(!output.status.success() && output.stdout.is_empty(), "{words}");
+        assert!(error.lines().count() == 1 && error.contains(fault), "{words}: {error}");
+    }
+}
