@@ -139,12 +139,14 @@ fn a_job_has_no_use_for_dev_shm_or_any_named_file() {
     processes(8, &[], || {
         let shrunk = shrink_dev_shm();
         let world = rankwise::init().unwrap();
-        let mut array = world.alloc::<u64, _>(32 * MIB / 8).unwrap();
-        let own = list(world.rank(), array.len());
-        array.assign(&aview1(&own));
+        let mut private = list(world.rank(), 256_000_000 / 8);
+        let mut array = world.alloc::<u64, _>(MIB).unwrap();
+        array.assign(&aview1(&private[..MIB]));
         world.all_reduce_in_place(&mut array, op::Sum).unwrap();
-        assert!(world.all_reduce(&own, op::Sum).unwrap() == array.as_slice().unwrap());
-        assert!(array.as_slice().unwrap()[..100_000] == summed(8, 100_000));
+        world.all_reduce_in_place(&mut private, op::Sum).unwrap();
+        assert!(array.as_slice().unwrap() == &private[..MIB] && private[..MIB] == summed(8, MIB));
+        let last = (0..8).map(|rank| noise(rank, private.len() - 1)).reduce(u64::wrapping_add);
+        assert_eq!(private.last().copied(), last);
 
         // Memory with no name cannot outlast the job's processes, however they end.
         let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
