@@ -6,8 +6,7 @@ use crate::{Mesh, Result, Route, Tiling};
 
 impl World {
     /// Sends this group's broadcasts, scatters, gathers, reduces and all-reduces along `route`,
-    /// whatever their size. `None` gives the choice back to Rankwise, which on one host is faster.
-    /// No route changes a result.
+    /// whatever their size. `None` gives the choice back to Rankwise. No route changes a result.
     ///
     /// A collective: ranks that pass different routes get [`Mismatch`](crate::ErrorKind::Mismatch).
     ///

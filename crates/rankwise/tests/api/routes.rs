@@ -109,6 +109,37 @@ fn relays_pass_on_any_layout_and_keep_small_floats_wide() {
     });
 }
 
+#[test]
+fn relays_pass_on_values_of_uneven_sizes() {
+    on_sizes(&[5], |world| {
+        world.set_tiling(Tiling::fanout(1))?;
+        let texts = Vec::from_iter((0..5).map(|rank| rank.to_string().repeat(rank % 3 * 60_000)));
+        let own = world.scatter_value((world.rank() == 3).then(|| texts.clone()), 3)?;
+        assert!(own == texts[world.rank()]);
+        assert!(world.gather_value(&own, 1)? == (world.rank() == 1).then_some(texts));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_relay_that_dies_fails_the_ranks_that_need_it() {
+    rankwise_testkit::in_this_process(|| {
+        let failures = AtomicUsize::new(0);
+        let outcome = rankwise::threads(4, |world| {
+            world.set_tiling(Tiling::fanout(1))?;
+            let fatal = |left: u64, right: u64| {
+                assert!(world.rank() != 2, "the relay dies");
+                left + right
+            };
+            let error = world.all_reduce(&vec![1; 100_000], op::from_fn(fatal)).unwrap_err();
+            let blames_it = (error.kind(), error.rank()) == (ErrorKind::RankFailed, Some(2));
+            failures.fetch_add(blames_it.into(), Relaxed);
+            Result::<()>::Err(error)
+        });
+        assert_eq!((outcome.unwrap_err().rank(), failures.into_inner()), (Some(2), 3));
+    });
+}
+
 /// An operator runs where its operands meet, so the ranks that run it show the way that they took.
 #[test]
 fn data_travels_along_the_chosen_edges() {
