@@ -92,6 +92,7 @@ impl Drop for Rank {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), allow(unused, reason = "no job can be made there"))]
 fn supervise(index: usize, size: usize, doomed: &[usize]) {
     let job = Job::create(size).expect("a job can be made");
     let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
