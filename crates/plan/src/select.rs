@@ -9,12 +9,10 @@ const KIB: usize = 1024;
 
 /// Up to this many ranks, each can talk to all the others.
 const FEW_RANKS: usize = 16;
-/// The most that a post carries.
-const POST: usize = 16 * KIB;
 /// A plan costs about as much time as reading this many more bytes from peers.
-const PLAN_OVERHEAD: usize = 16 * KIB;
+const PLAN_OVERHEAD: usize = 32 * KIB;
 /// Borrowing saves a copy, which pays for the loan from this size up.
-const LOAN_OVERHEAD: usize = 4 * KIB;
+const LOAN_OVERHEAD: usize = 8 * KIB;
 /// A part smaller than this is not worth a stream or a loan of its own.
 const LEAST_PART: usize = 2 * KIB;
 
@@ -24,11 +22,7 @@ const LEAST_PART: usize = 2 * KIB;
 pub fn carry_limit(collective: Collective, size: usize, lendable: bool) -> usize {
     let overhead = if lendable { LOAN_OVERHEAD } else { PLAN_OVERHEAD };
     // Carrying a reduction has every rank combine every input, where a plan would share that out.
-    if collective.combines() && size > 2 {
-        2 * overhead / size.min(RADIX)
-    } else {
-        overhead.min(POST)
-    }
+    if collective.combines() && size > 2 { 2 * overhead / size.min(RADIX) } else { overhead }
 }
 
 /// The algorithm for a call whose largest array has `bytes` bytes. `reach` says what every rank can
@@ -56,5 +50,5 @@ pub fn select(collective: Collective, size: usize, bytes: usize, reach: Reach) -
 /// The size of the chunks in which a portion of `bytes` is streamed. Each chunk costs a signal
 /// between cores, and the first and last do not overlap with anything.
 pub fn chunk_bytes(bytes: usize) -> usize {
-    (bytes / 4).next_power_of_two().clamp(16 * KIB, 32 * KIB)
+    (bytes / 2).clamp(32 * KIB, 64 * KIB)
 }

@@ -8,14 +8,14 @@ use std::sync::Arc;
 
 /// A rank. It is numbered by its place in its first group, whose region holds its bell and fate.
 pub struct Endpoint {
-    first: Arc<Region>,
+    first: Region,
     number: usize,
     /// The process that each rank of the first group runs in.
     processes: Arc<[u32]>,
 }
 
 impl Endpoint {
-    pub(crate) fn new(first: Arc<Region>, number: usize, processes: Arc<[u32]>) -> Arc<Self> {
+    pub(crate) fn new(first: Region, number: usize, processes: Arc<[u32]>) -> Arc<Self> {
         Arc::new(Self { first, number, processes })
     }
 

@@ -27,6 +27,8 @@ mod loan;
 mod note;
 mod protocol;
 mod region;
+mod segment;
+mod spread;
 mod stream;
 mod wait;
 
@@ -37,7 +39,9 @@ pub use host::{Host, JoinError};
 pub use job::{Job, is_in_job};
 pub use link::Link;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
-pub use region::{LANES, POST_BYTES, ROUNDS, Ticket};
+pub use region::{LANES, POST_BYTES, ROUNDS};
+pub use segment::Ticket;
+pub use spread::spread;
 pub use stream::{Rings, Streams};
 pub use wait::{Alarm, Waiter};
 

@@ -4,10 +4,12 @@ use crate::departure::Departure;
 use crate::endpoint::Endpoint;
 use crate::host::{Host, JoinError};
 use crate::job::Membership;
-use crate::protocol::{Status, fence, settle};
-use crate::region::{Region, Ticket};
+use crate::protocol::{Bell, Status, fence, settle};
+use crate::region::Region;
+use crate::segment::Ticket;
 use crate::wait::Waiter;
 use std::io;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -18,13 +20,19 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 /// that all have begun call `n`, and use streams or loans in a call only when it knows that all
 /// have begun that call. Posts are how it comes to know.
 pub struct Link {
-    pub(crate) region: Arc<Region>,
+    pub(crate) region: Region,
     endpoint: Arc<Endpoint>,
     rank: usize,
     /// Each member's number in its first group.
     members: Box<[usize]>,
     processes: Box<[u32]>,
+    bells: Box<[NonNull<Bell>]>,
 }
+
+// SAFETY: the bells are atomics, in memory that the endpoint keeps alive.
+unsafe impl Send for Link {}
+// SAFETY: as above.
+unsafe impl Sync for Link {}
 
 impl Link {
     /// The links of a new world of `size` threads in this process.
@@ -75,10 +83,15 @@ impl Link {
         processes: &Arc<[u32]>,
     ) -> io::Result<Self> {
         // SAFETY: the caller's promise.
-        let region = Arc::new(unsafe { Region::attach(host, ticket, processes.len()) }?);
-        let endpoint = Endpoint::new(Arc::clone(&region), rank, Arc::clone(processes));
-        let members = (0..processes.len()).collect();
-        Ok(Self { region, endpoint, rank, members, processes: processes[..].into() })
+        let region = unsafe { Region::attach(host, ticket, processes.len()) }?;
+        let endpoint = Endpoint::new(region.clone(), rank, Arc::clone(processes));
+        Ok(Self::new(region, endpoint, rank, (0..processes.len()).collect()))
+    }
+
+    fn new(region: Region, endpoint: Arc<Endpoint>, rank: usize, members: Box<[usize]>) -> Self {
+        let processes = members.iter().map(|&number| endpoint.process(number)).collect();
+        let bells = members.iter().map(|&number| NonNull::from(endpoint.bell(number))).collect();
+        Self { region, endpoint, rank, members, processes, bells }
     }
 
     /// This member's rank in the group.
@@ -90,7 +103,7 @@ impl Link {
     /// The number of members.
     #[inline]
     pub fn size(&self) -> usize {
-        self.members.len()
+        self.region.size()
     }
 
     /// Each member's number in its first group.
@@ -137,11 +150,11 @@ impl Link {
 
     /// Publishes this member's post, and wakes those of `readers` that sleep on it.
     #[inline]
-    pub fn publish(&self, call: u64, round: usize, readers: impl IntoIterator<Item = usize>) {
+    pub fn publish(&self, call: u64, round: usize, readers: &[usize]) {
         // Pairs with the load in `posted`.
         self.post(self.rank, call, round).0.store(call, Release);
         settle();
-        readers.into_iter().for_each(|reader| self.nudge(reader));
+        self.nudge_all(readers);
     }
 
     /// `member`'s post, once it is published.
@@ -154,15 +167,23 @@ impl Link {
     /// Wakes those of `members` that sleep while they wait for this one. A member that has
     /// used a stream or a loan must call this before it stops spinning or leaves the call.
     #[inline]
-    pub fn wake(&self, members: impl IntoIterator<Item = usize>) {
+    pub fn wake(&self, members: &[usize]) {
         fence();
-        members.into_iter().for_each(|member| self.nudge(member));
+        self.nudge_all(members);
+    }
+
+    #[inline(always)]
+    pub(crate) fn nudge_all(&self, members: &[usize]) {
+        for &member in members {
+            self.nudge(member);
+        }
     }
 
     /// Like [`Link::wake`], but free, and it may miss a member that is just falling asleep.
     #[inline]
     pub(crate) fn nudge(&self, member: usize) {
-        self.endpoint.bell(self.members[member]).ring(Some(self.endpoint.number()));
+        // SAFETY: the endpoint keeps the bells' region alive.
+        unsafe { self.bells[member].as_ref() }.ring(Some(self.members[self.rank]));
     }
 
     /// Records that this member has done all that others need of it in `call`.

@@ -128,7 +128,7 @@ impl Loans {
     /// else [`Link::leave`] and [`Link::await_borrowers`].
     pub fn lend(&self, link: &Link, call: u64, borrowers: &[usize]) {
         link.region.seat(link.rank()).loan.lent.set(call, 1);
-        borrowers.iter().for_each(|&borrower| link.nudge(borrower));
+        link.nudge_all(borrowers);
     }
 
     /// Whether `lender` has lent its buffers in `call`.
@@ -178,7 +178,7 @@ impl Loans {
     /// Returns all that this member borrowed in `call`. The lenders are owed a [`Link::wake`].
     pub fn give_back(&self, link: &Link, call: u64, lenders: &[usize]) {
         link.region.seat(link.rank()).returned.set(call, 1);
-        lenders.iter().for_each(|&lender| link.nudge(lender));
+        link.nudge_all(lenders);
     }
 
     /// Whether `borrower` has returned all that it borrowed in `call`.

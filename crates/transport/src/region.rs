@@ -9,14 +9,13 @@
 
 use crate::departure::Farewell;
 use crate::host::Host;
-use crate::job::Mapping;
 use crate::loan::LoanRecord;
 use crate::protocol::{Bell, Claim, Counter, Standing};
-use memmap2::{MmapOptions, MmapRaw};
+use crate::segment::{Common, Segment, Ticket};
 use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::AcqRel};
+use std::sync::atomic::AtomicU64;
 
 /// The posts that a member can publish in one call.
 pub const ROUNDS: usize = 8;
@@ -39,12 +38,6 @@ impl<T> Deref for Line<T> {
     fn deref(&self) -> &T {
         &self.0
     }
-}
-
-#[repr(C)]
-struct Header {
-    /// The members that have let go of the region. The last one frees it.
-    released: AtomicU32,
 }
 
 /// The part of a seat whose size is fixed. Only the seat's member writes it, but for the bell.
@@ -71,7 +64,7 @@ pub(crate) struct Offsets {
 }
 
 impl Offsets {
-    const STANDINGS: usize = size_of::<Line<Header>>();
+    const STANDINGS: usize = Common::HEADER;
     const POSTS: usize = size_of::<Seat>();
     const FILLED: usize = Self::POSTS + 2 * ROUNDS * POST_STRIDE;
 
@@ -102,22 +95,14 @@ pub(crate) fn staging_bytes(size: usize) -> usize {
     (2 << 20) + size * PAGE
 }
 
-/// Names a new region to the members that are to attach to it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket(pub u64);
-
-enum Backing {
-    /// The ticket is the address of this box, which the last member frees.
-    Private(*mut MmapRaw),
-    Shared(Mapping),
-}
-
 /// One member's hold on a region.
+#[derive(Clone)]
 pub(crate) struct Region {
+    /// The same as the hold's, but a pointer nearer.
     base: *mut u8,
     offsets: Offsets,
-    backing: Backing,
     host: Arc<Host>,
+    _hold: Arc<Common>,
 }
 
 // SAFETY: the region is memory made for sharing, reached through atomics and raw pointers.
@@ -128,14 +113,7 @@ unsafe impl Sync for Region {}
 impl Region {
     /// Sets aside zeroed memory for a group of `size`. It is freed when `size` holds have ended.
     pub fn reserve(host: &Host, size: usize) -> io::Result<Ticket> {
-        let bytes = Offsets::new(size).total();
-        Ok(Ticket(match host.job() {
-            Some(job) => job.file().reserve(bytes)?,
-            None => {
-                let map = MmapOptions::new().len(bytes).no_reserve_swap().map_anon()?;
-                Box::into_raw(Box::new(MmapRaw::from(map))).expose_provenance() as u64
-            }
-        }))
+        Segment::reserve(host, Offsets::new(size).total())
     }
 
     /// # Safety
@@ -143,23 +121,19 @@ impl Region {
     /// The ticket was reserved on this host for `size` members, and is used at most `size` times.
     pub unsafe fn attach(host: &Arc<Host>, ticket: Ticket, size: usize) -> io::Result<Self> {
         let offsets = Offsets::new(size);
-        let (base, backing) = match host.job() {
-            Some(job) => {
-                let mapping = job.file().map(ticket.0, offsets.total())?;
-                (mapping.base(), Backing::Shared(mapping))
-            }
-            None => {
-                let map = std::ptr::with_exposed_provenance_mut::<MmapRaw>(ticket.0 as usize);
-                // SAFETY: the box lives until every member, this one included, has let go.
-                (unsafe { (*map).as_mut_ptr() }, Backing::Private(map))
-            }
-        };
-        Ok(Self { base, offsets, backing, host: Arc::clone(host) })
+        // SAFETY: the caller's promise.
+        let hold = Arc::new(unsafe { Common::attach(host, ticket, offsets.total(), size) }?);
+        Ok(Self { base: hold.base(), offsets, host: Arc::clone(host), _hold: hold })
     }
 
     #[inline]
     pub fn host(&self) -> &Arc<Host> {
         &self.host
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.offsets.size
     }
 
     /// # Safety
@@ -236,22 +210,5 @@ impl Region {
 
     pub fn staging(&self, member: usize) -> *mut u8 {
         self.base.wrapping_add(self.seat_offset(member) + self.offsets.staging)
-    }
-}
-
-impl Drop for Region {
-    fn drop(&mut self) {
-        if self.host.is_inherited() {
-            return;
-        }
-        // SAFETY: the region opens with its header.
-        let header: &Header = unsafe { self.at(0) };
-        if header.released.fetch_add(1, AcqRel) as usize + 1 == self.offsets.size {
-            match &self.backing {
-                // SAFETY: every other member has let go, so this is the last use of the box.
-                Backing::Private(map) => drop(unsafe { Box::from_raw(*map) }),
-                Backing::Shared(mapping) => mapping.discard(),
-            }
-        }
     }
 }

@@ -9,7 +9,10 @@ use crate::region::{self, LANES};
 use std::ops::Range;
 
 const LINE: usize = 64;
-const MOST_SLOTS: usize = 4;
+/// Enough to keep both ends busy, and few enough to stay in cache.
+const SLOTS: usize = 4;
+/// When ranks take turns on a core, each lap of a ring costs a turn.
+const CROWDED_SLOTS: usize = 16;
 
 /// The shape of every ring in one call. All members must use the same.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -22,11 +25,20 @@ pub struct Rings {
 impl Rings {
     /// Rings for a group of `size` whose members write up to `outlets` streams each. A slot holds
     /// `wanted` bytes if there is room. `None` if it cannot even hold `least`.
-    pub fn new(size: usize, outlets: usize, least: usize, wanted: usize) -> Option<Self> {
+    pub fn new(
+        size: usize,
+        outlets: usize,
+        least: usize,
+        wanted: usize,
+        crowded: bool,
+    ) -> Option<Self> {
         let ring = region::staging_bytes(size) / outlets.max(1) / LINE * LINE;
         let slot_bytes =
             wanted.min(ring / 2 / LINE * LINE).max(least).max(1).next_multiple_of(LINE);
-        let slots = 1 << (ring / slot_bytes).min(MOST_SLOTS).checked_ilog2()?;
+        let slots = 1
+            << (ring / slot_bytes)
+                .min(if crowded { CROWDED_SLOTS } else { SLOTS })
+                .checked_ilog2()?;
         (outlets <= region::outlets(size)).then_some(Self { slot_bytes, slots })
     }
 

@@ -49,6 +49,9 @@ pub(super) struct Bindings {
     pub tasks: Vec<Task>,
     pub operands: Vec<Operand>,
     pub sinks: Vec<Port>,
+    /// The steps that have work left, and how many of those borrow.
+    pub unfinished: usize,
+    pub borrowing: usize,
     /// At least one for each port, so that it never moves while ports point into it.
     layouts: Vec<Layout>,
     inlet_chunks: Vec<usize>,
@@ -152,6 +155,9 @@ impl Bindings {
             }
             self.tasks.push(Task { local: !streams && !task.borrows, ..task });
         }
+        let busy = || self.tasks.iter().filter(|task| task.left > 0);
+        (self.unfinished, self.borrowing) =
+            (busy().count(), busy().filter(|task| task.borrows).count());
         Ok(())
     }
 

@@ -45,7 +45,7 @@ impl<'r, 'a> Call<'r, 'a> {
         member.calls += 1;
         let mut call = Self::new(link, member, request);
         call.grievance = propose(link, member, call.request, call.number).map(Grievance::Arguments);
-        link.publish(call.number, 0, member.rounds[0].readers.iter().copied());
+        link.publish(call.number, 0, &member.rounds[0].readers);
         call
     }
 
@@ -88,7 +88,7 @@ impl<'r, 'a> Call<'r, 'a> {
     #[inline]
     pub fn wake_peers(&mut self, link: &Link, member: &Member) {
         if std::mem::take(&mut self.owes_wake) {
-            link.wake(member.transfer.peers().iter().copied());
+            link.wake(member.transfer.peers());
         }
     }
 
@@ -186,7 +186,7 @@ impl<'r, 'a> Call<'r, 'a> {
                 _ => member.terms.write(post),
             }
         }
-        link.publish(self.number, index, member.rounds[self.round].readers.iter().copied());
+        link.publish(self.number, index, &member.rounds[self.round].readers);
     }
 
     /// The inputs agree. Goes on if the outputs are sure to fit, and else has each rank check.

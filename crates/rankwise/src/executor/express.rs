@@ -58,6 +58,16 @@ pub(super) unsafe fn attempt(link: &Link, member: &mut Member, request: &mut Req
     specialise!(Broadcast Scatter Gather AllGather AllToAll Reduce AllReduce ReduceScatter Scan ExclusiveScan)
 }
 
+/// `Iterator::all`, but sure to be inlined: a call would force everything into memory.
+#[inline(always)]
+fn every(count: usize, holds: impl Fn(usize) -> bool) -> bool {
+    let mut index = 0;
+    while index < count && holds(index) {
+        index += 1;
+    }
+    index == count
+}
+
 struct Express<'a> {
     link: &'a Link,
     request: &'a Request<'a>,
@@ -119,7 +129,11 @@ impl<'a> Express<'a> {
         let output_rows =
             if collective.joins() { piece_rows.checked_mul(size)? } else { piece_rows };
         let fits = |output: &View| match (output.shape(), shape) {
-            ([first, rest @ ..], [_, like @ ..]) => *first == output_rows && rest.iter().eq(like),
+            ([first, rest @ ..], [_, like @ ..]) => {
+                *first == output_rows
+                    && rest.len() == like.len()
+                    && every(rest.len(), |axis| rest[axis] == like[axis])
+            }
             (found, _) => found.len() == shape.len(),
         };
         let even = !collective.splits() || piece_rows * size == rows;
@@ -170,10 +184,12 @@ impl<'a> Express<'a> {
                 );
             }
         }
-        let peers = || member.rounds[0].readers.iter().copied();
-        link.publish(call, 0, peers());
-        if !peers().all(|peer| self.hear(peer, call, head, form)) {
-            return Attempt::Begun;
+        let peers = &member.rounds[0].readers;
+        link.publish(call, 0, peers);
+        for &peer in peers {
+            if !self.hear(peer, call, head, form) {
+                return Attempt::Begun;
+            }
         }
         if let Some(output) = self.output.filter(|_| self.bytes > 0) {
             // SAFETY: every input is as expected and in its post, and the output fits.
@@ -222,7 +238,7 @@ impl<'a> Express<'a> {
         (word(0) == head)
             & (theirs.unflagged() == form.unflagged())
             & (theirs.flags & NEEDED == NEEDED)
-            && (0..self.shape.len()).all(alike)
+            && every(self.shape.len(), alike)
     }
 
     /// This rank's piece of `sender`'s input.
@@ -269,7 +285,10 @@ impl<'a> Express<'a> {
                     output.len,
                 );
             } else {
-                let operands: SmallVec<[_; RADIX]> = (0..ranks).map(operand).collect();
+                let mut operands = SmallVec::<[_; RADIX]>::new();
+                for rank in 0..ranks {
+                    operands.push(operand(rank));
+                }
                 combiner.evaluate(scratch, &operands, Action::Total, &sinks, output.len);
             }
         }

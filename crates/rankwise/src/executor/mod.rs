@@ -16,6 +16,7 @@ mod group;
 mod layout;
 mod port;
 mod propose;
+mod steps;
 mod terms;
 mod transfer;
 

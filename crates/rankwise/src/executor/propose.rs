@@ -170,8 +170,10 @@ fn offer(link: &Link, member: &mut Member, request: &Request, post: Post) -> u16
         let limit = |lendable| carry_limit(request.collective, link.size(), lendable);
         let small = bytes <= limit(true)
             || (bytes <= limit(false) && !member.transfer.is_lendable(link, input));
+        // Later rounds carry partial results, which may be twice as wide.
+        let growth = if member.rounds.len() > 1 && request.kernel.is_some() { 2 } else { 1 };
         let free = member.tuning.carry && !member.transfer.is_routed(request);
-        if !(small && free && Post::holds(words, bytes)) {
+        if !(small && free && Post::holds(words, bytes * growth)) {
             flags = 0;
         } else if bytes > 0 {
             let (port, _) = Port::of(input, size, None, false, &mut member.layouts[0]);

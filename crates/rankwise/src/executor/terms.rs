@@ -36,6 +36,8 @@ pub(super) mod flag {
     pub const FITS_IF_EVEN: u16 = 1 << 6;
     /// It states the same length along the ragged axis as the others, or none.
     pub const EVEN: u16 = 1 << 7;
+    /// It finds more ranks than cores on its host.
+    pub const CROWDED: u16 = 1 << 8;
 }
 
 /// The arguments that must be the same on every rank.

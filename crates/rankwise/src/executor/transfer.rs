@@ -1,14 +1,14 @@
-//! Runs a plan on real arrays.
+//! Picks the plan for a call, and sees it through: lend, bind, run the steps, get the loans back.
 
 use super::Progress;
-use super::binding::{Bindings, Task, describe};
-use super::evaluate::{Combiner, Scratch, copy};
+use super::binding::{Bindings, describe};
+use super::evaluate::{Combiner, Scratch};
 use super::geometry::{Agreement, Outline};
-use super::port::Port;
+use super::steps::Steps;
 use super::terms::flag;
 use crate::raw::{ElementType, Request, View};
 use crate::{Error, ErrorKind, Result};
-use rankwise_plan::{Algorithm, Plan, Reach, Route, Sink, Source, chunk_bytes, select};
+use rankwise_plan::{Algorithm, Plan, Reach, Route, chunk_bytes, select};
 use rankwise_transport::{Link, Loans, Rings, Streams};
 
 /// The plans that a member keeps. A loop makes few different calls, but one for each root of a
@@ -47,8 +47,6 @@ pub(super) struct Transfer {
     lent: usize,
     returned: usize,
     bound: bool,
-    unfinished: usize,
-    borrowing: usize,
 }
 
 impl Transfer {
@@ -90,6 +88,7 @@ impl Transfer {
         (u16::from(input_shared) * flag::INPUT_SHARED)
             | (u16::from(output_shared) * flag::OUTPUT_SHARED)
             | (u16::from(by_columns) * flag::BY_COLUMNS)
+            | (u16::from(link.host().is_crowded()) * flag::CROWDED)
     }
 
     fn plan(&self) -> &Plan {
@@ -155,7 +154,11 @@ impl Transfer {
             };
             let wanted =
                 chunk_bytes(bytes / plan.parts / if collective.splits() { size } else { 1 });
-            let Some(rings) = Rings::new(size, plan.outlet_limit, width, wanted) else { continue };
+            let Some(rings) =
+                Rings::new(size, plan.outlet_limit, width, wanted, terms.has(flag::CROWDED))
+            else {
+                continue;
+            };
             let streams = !(plan.inlets.is_empty() && plan.outlets.is_empty());
             self.chunk = (if streams { rings.slot_bytes() } else { BORROWED_CHUNK } / width).max(1);
             // SAFETY: the member's link is the only one that it uses, and outlives it.
@@ -189,17 +192,12 @@ impl Transfer {
         }
         let element_size = self.element_size;
         let combiner = request.kernel.as_ref().map(|kernel| Combiner { kernel, element_size });
-        // A copy within this rank keeps nobody waiting, so it fills the pauses of the other steps.
-        let mut moved = false;
-        for local in [false, true] {
-            for index in 0..self.bindings.tasks.len() {
-                let task = &self.bindings.tasks[index];
-                if task.left > 0 && task.local == local && !(local && moved) {
-                    moved |= self.run_chunk(link, call, index, combiner, scratch).is_some();
-                }
-            }
-        }
-        if self.unfinished == 0 {
+        let Self { plans, streams, loans, bindings, unit, chunk, .. } = self;
+        let (plan, unit, chunk) = (&plans[self.current].1, *unit, *chunk);
+        let mut steps =
+            Steps { link, call, plan, streams, loans, bindings, combiner, scratch, unit, chunk };
+        let moved = steps.take_turns();
+        if self.bindings.unfinished == 0 {
             let borrowers = &self.plans[self.current].1.borrowers[self.returned..];
             let back =
                 borrowers.iter().take_while(|&&b| self.loans.has_returned(link, call, b)).count();
@@ -223,77 +221,11 @@ impl Transfer {
         let sizes = (self.element_size, self.unit);
         self.bindings.bind(agreement, outline, request, plan, &mut self.loans, sizes)?;
         self.bindings.open_streams(link, plan, &mut self.streams, self.chunk);
-        let busy = || self.bindings.tasks.iter().filter(|task| task.left > 0);
-        (self.unfinished, self.borrowing) = (busy().count(), busy().filter(|t| t.borrows).count());
-        if self.borrowing == 0 && !self.plan().lenders.is_empty() {
+        if self.bindings.borrowing == 0 && !self.plan().lenders.is_empty() {
             self.loans.give_back(link, call, &self.plan().lenders);
-            link.wake(self.plan().lenders.iter().copied());
+            link.wake(&self.plan().lenders);
         }
         self.bound = true;
         Ok(true)
-    }
-
-    /// `None` if the step must wait.
-    #[inline]
-    fn run_chunk(
-        &mut self,
-        link: &Link,
-        call: u64,
-        index: usize,
-        combiner: Option<Combiner>,
-        scratch: &mut Scratch,
-    ) -> Option<()> {
-        let (plan, Bindings { tasks, operands, sinks, .. }) =
-            (&self.plans[self.current].1, &mut self.bindings);
-        let (step, Task { left, borrows, .. }) = (&plan.steps[index], tasks[index]);
-        if step.after.is_some_and(|earlier| tasks[earlier].left >= left) {
-            return None;
-        }
-        let operands = &mut operands[tasks[index].operands..][..step.terms.len()];
-        let sinks = &mut sinks[tasks[index].sinks..][..step.sinks.len()];
-        for (sink, port) in step.sinks.iter().zip(&mut *sinks) {
-            if let Sink::Outlet(outlet) = *sink {
-                *port = Port::packed(self.streams.reserve(outlet)?, port.partial);
-            }
-        }
-        for (term, operand) in step.terms.iter().zip(&mut *operands) {
-            if let Source::Inlet(inlet) = term.source {
-                operand.port = Port::packed(self.streams.peek(inlet)?, operand.port.partial);
-            }
-        }
-
-        let count = left.min(self.chunk);
-        let touch = if borrows { Some(self.loans.touch(link, &plan.lenders)?) } else { None };
-        // SAFETY: every port has `count` units left, borrowed ones may be touched, and the verifier
-        // has shown that no other step writes what this one reads or writes.
-        unsafe {
-            match combiner {
-                Some(combiner) => combiner.evaluate(scratch, operands, step.action, sinks, count),
-                None => copy(scratch, operands[0].port, sinks, count),
-            }
-        }
-        drop(touch);
-
-        for (sink, port) in step.sinks.iter().zip(sinks) {
-            match *sink {
-                Sink::Outlet(outlet) => self.streams.send(link, outlet),
-                Sink::Output(_) => *port = port.after(count * self.unit),
-            }
-        }
-        for (term, operand) in step.terms.iter().zip(operands) {
-            match term.source {
-                Source::Inlet(inlet) => self.streams.release(link, inlet),
-                Source::Input(_) => operand.port = operand.port.after(count * self.unit),
-            }
-        }
-        tasks[index].left -= count;
-        if count == left {
-            self.unfinished -= 1;
-            self.borrowing -= usize::from(borrows);
-            if borrows && self.borrowing == 0 {
-                self.loans.give_back(link, call, &plan.lenders);
-            }
-        }
-        Some(())
     }
 }

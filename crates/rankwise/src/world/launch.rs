@@ -48,6 +48,9 @@ pub fn init() -> Result<World> {
         |cause: &dyn std::error::Error| Error::new(ErrorKind::Launch, None, cause.to_string());
     if let Some(link) = Link::join().map_err(|cause| launch(&cause))? {
         remember_panics(Some(link.host()));
+        if link.size() > 1 {
+            rankwise_transport::spread(link.rank());
+        }
         return Ok(World::new(link));
     }
     if !rankwise_transport::is_in_job() {

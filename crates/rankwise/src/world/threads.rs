@@ -4,7 +4,7 @@ use super::panics::{caught_panic, remember_panics};
 use super::{World, in_place, sending};
 use crate::raw::{Collective, Operation, Request};
 use crate::{Error, ErrorKind, Result, op};
-use rankwise_transport::{Departure, Link, MAX_RANKS, Ticket};
+use rankwise_transport::{Departure, Link, MAX_RANKS, Ticket, spread};
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -135,6 +135,9 @@ where
     remember_panics(None);
     let failures = Failures::default();
     let run = |world: &World| {
+        if world.size() > 1 {
+            spread(world.rank());
+        }
         let attempt = || body(world).map_err(|error| format!("returned an error: {error:#}"));
         let outcome = catch_unwind(AssertUnwindSafe(attempt));
         let outcome = outcome.unwrap_or_else(|payload| Err(caught_panic(&*payload)));

@@ -6,7 +6,7 @@ use super::{JOB_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 use crate::MAX_RANKS;
 use crate::departure::Departure;
 use crate::host::{Census, JoinError};
-use crate::region::Ticket;
+use crate::segment::Ticket;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;

@@ -2,7 +2,7 @@
 
 use crate::departure::{Departure, Report};
 use crate::host::{Census, JoinError};
-use crate::region::Ticket;
+use crate::segment::Ticket;
 use std::io;
 
 /// The memory of a job of processes, which this system cannot provide.

@@ -17,7 +17,7 @@ fn leaves(leave: impl Fn(&Member) + Sync, expected: &Departure) {
         if link.rank() == 1 {
             // SAFETY: the post is this member's, and is not yet published.
             unsafe { write(link.draft(1, call, 1), &last) };
-            link.publish(call, 1, []);
+            link.publish(call, 1, &[]);
             link.complete(call);
             leave(member);
         } else {
@@ -75,7 +75,7 @@ fn a_process_that_ends_without_a_word_has_left() {
         let mut member = crate::member::join();
         let call = member.begin();
         if member.rank() == 1 {
-            member.link.publish(call, 0, []);
+            member.link.publish(call, 0, &[]);
             std::process::exit(7);
         }
         assert!(matches!(member.wait(|| member.link.departure(1)), Failed(_)));

@@ -22,7 +22,7 @@ impl Member {
     }
 
     pub fn wake_all(&self) {
-        self.link.wake(0..self.size());
+        self.link.wake(&self.peers());
     }
 
     /// Wakes the others, and waits until `poll` gives something.
@@ -43,7 +43,7 @@ impl Member {
 
     /// Waits until all have published their post for `round`.
     pub fn meet(&self, round: usize) {
-        self.link.publish(self.call, round, self.peers());
+        self.link.publish(self.call, round, &self.peers());
         for peer in self.peers() {
             self.wait(|| self.link.posted(peer, self.call, round));
         }

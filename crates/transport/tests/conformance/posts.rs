@@ -14,7 +14,7 @@ fn exchange(member: &mut Member, rounds: usize, length: usize) {
         assert_eq!(draft.addr() % 64, 8);
         // SAFETY: the post is this member's, and is not yet published.
         unsafe { write(draft, &content(link.rank(), round)) };
-        link.publish(call, round, member.peers());
+        link.publish(call, round, &member.peers());
     }
     for (peer, round) in (0..link.size()).flat_map(|peer| (0..rounds).map(move |r| (peer, r))) {
         let post = member.wait(|| link.posted(peer, call, round));

@@ -84,7 +84,7 @@ fn run(member: &mut Member, streams: &mut Streams, rings: Rings, flows: &[Flow],
 /// Rings of four slots, of two and of one.
 fn shapes(size: usize) -> [Rings; 3] {
     [(1, 256), (1, usize::MAX), (3 << 19, 1)]
-        .map(|(least, wanted)| Rings::new(size, 1, least, wanted).unwrap())
+        .map(|(least, wanted)| Rings::new(size, 1, least, wanted, least > 1).unwrap())
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn every_lane_between_every_pair_at_once() {
         };
         let flows = Vec::from_iter((0..size * LANES).map(flow));
         for wanted in [64, 1 << 20, 100] {
-            run(member, streams, Rings::new(size, LANES, 1, wanted).unwrap(), &flows, false);
+            run(member, streams, Rings::new(size, LANES, 1, wanted, false).unwrap(), &flows, false);
         }
     });
 }
@@ -186,11 +186,11 @@ fn a_writer_is_held_back_by_its_slowest_reader() {
 fn rings_fit_the_room_or_are_refused() {
     for (size, outlets) in [(1, 0), (2, 1), (16, 17), (128, 256), (4096, 8192)] {
         for least in [0, 1, 63, 1000] {
-            let slot = Rings::new(size, outlets, least, 32 << 10).unwrap().slot_bytes();
+            let slot = Rings::new(size, outlets, least, 32 << 10, false).unwrap().slot_bytes();
             assert!(slot >= least.max(1) && slot <= 32 << 10 && slot.is_multiple_of(64));
         }
-        assert_eq!(Rings::new(size, outlets, 1 << 30, 1), None);
-        assert_eq!(Rings::new(size, 10_000, 1, 1), None);
+        assert_eq!(Rings::new(size, outlets, 1 << 30, 1, false), None);
+        assert_eq!(Rings::new(size, 10_000, 1, 1, false), None);
     }
 }
 

@@ -1,0 +1,125 @@
+//! Runs a bound plan's steps, a chunk at a time.
+
+use super::binding::{Bindings, Task};
+use super::evaluate::{Combiner, Scratch, copy};
+use super::port::Port;
+use rankwise_plan::{Plan, Sink, Source};
+use rankwise_transport::{Link, Loans, Streams};
+
+pub(super) struct Steps<'a> {
+    pub link: &'a Link,
+    pub call: u64,
+    pub plan: &'a Plan,
+    pub streams: &'a mut Streams,
+    pub loans: &'a Loans,
+    pub bindings: &'a mut Bindings,
+    pub combiner: Option<Combiner<'a>>,
+    pub scratch: &'a mut Scratch,
+    /// The bytes in what steps count: an element if they combine, and else one.
+    pub unit: usize,
+    /// In units.
+    pub chunk: usize,
+}
+
+impl Steps<'_> {
+    /// Gives each step a turn, and says whether any could take it.
+    pub fn take_turns(&mut self) -> bool {
+        let mut moved = false;
+        for index in 0..self.plan.steps.len() {
+            // A step that only sends fills its ring, so that its readers need not wait for it.
+            let sends = matches!(self.plan.steps[index].sinks[0], Sink::Outlet(_));
+            while !self.bindings.tasks[index].local && self.run_chunk(index).is_some() {
+                moved = true;
+                if !sends {
+                    break;
+                }
+            }
+        }
+        // A copy within this rank keeps nobody waiting, so it fills the pauses of the other steps.
+        moved
+            || (0..self.plan.steps.len())
+                .any(|index| self.bindings.tasks[index].local && self.run_chunk(index).is_some())
+    }
+
+    /// `None` if the step is done or must wait.
+    #[inline]
+    fn run_chunk(&mut self, index: usize) -> Option<()> {
+        let Task { left, borrows, .. } = self.bindings.tasks[index];
+        let after = self.plan.steps[index].after;
+        if left == 0 || after.is_some_and(|earlier| self.bindings.tasks[earlier].left >= left) {
+            return None;
+        }
+        self.find_slots(index)?;
+        let count = left.min(self.chunk);
+        let touch =
+            if borrows { Some(self.loans.touch(self.link, &self.plan.lenders)?) } else { None };
+        self.work(index, count);
+        drop(touch);
+        self.commit(index, count);
+        Some(())
+    }
+
+    /// Points the step's stream ports at their next slots, if all are ready.
+    #[inline]
+    fn find_slots(&mut self, index: usize) -> Option<()> {
+        let (step, task) = (&self.plan.steps[index], self.bindings.tasks[index]);
+        for (sink, port) in step.sinks.iter().zip(&mut self.bindings.sinks[task.sinks..]) {
+            if let Sink::Outlet(outlet) = *sink {
+                *port = Port::packed(self.streams.reserve(outlet)?, port.partial);
+            }
+        }
+        for (term, operand) in step.terms.iter().zip(&mut self.bindings.operands[task.operands..]) {
+            if let Source::Inlet(inlet) = term.source {
+                operand.port = Port::packed(self.streams.peek(inlet)?, operand.port.partial);
+            }
+        }
+        Some(())
+    }
+
+    /// Handles the step's next `count` units, and moves its arrays' ports past them.
+    #[inline(always)]
+    fn work(&mut self, index: usize, count: usize) {
+        let (step, task) = (&self.plan.steps[index], self.bindings.tasks[index]);
+        let operands = &mut self.bindings.operands[task.operands..][..step.terms.len()];
+        let sinks = &mut self.bindings.sinks[task.sinks..][..step.sinks.len()];
+        let partial = sinks[0].partial | operands[0].port.partial;
+        // SAFETY: every port has `count` units left, borrowed ones may be touched, and the verifier
+        // has shown that no other step writes what this one reads or writes.
+        unsafe {
+            match self.combiner.filter(|_| operands.len() > 1 || partial) {
+                Some(combiner) => {
+                    combiner.evaluate(self.scratch, operands, step.action, sinks, count)
+                }
+                None => copy(self.scratch, operands[0].port, sinks, count * self.unit),
+            }
+        }
+        for port in operands.iter_mut().map(|operand| &mut operand.port).chain(sinks) {
+            *port = port.after(count * self.unit);
+        }
+    }
+
+    /// Tells the step's peers that it has handled a chunk of `count` units.
+    #[inline]
+    fn commit(&mut self, index: usize, count: usize) {
+        let (step, bindings) = (&self.plan.steps[index], &mut *self.bindings);
+        for sink in &step.sinks {
+            if let Sink::Outlet(outlet) = *sink {
+                self.streams.send(self.link, outlet);
+            }
+        }
+        for term in &step.terms {
+            if let Source::Inlet(inlet) = term.source {
+                self.streams.release(self.link, inlet);
+            }
+        }
+        let task = &mut bindings.tasks[index];
+        task.left -= count;
+        if task.left == 0 {
+            bindings.unfinished -= 1;
+            bindings.borrowing -= usize::from(task.borrows);
+            if task.borrows && bindings.borrowing == 0 {
+                self.loans.give_back(self.link, self.call, &self.plan.lenders);
+            }
+        }
+    }
+}
