@@ -18,6 +18,7 @@
 mod array;
 mod element;
 mod error;
+pub mod exact;
 mod executor;
 pub mod op;
 pub mod raw;
