@@ -2,11 +2,10 @@
 //!
 //! The order of the terms is free, so the walk follows memory and not the indices.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
 use bytemuck::Zeroable;
-use ndarray::{ArrayView1, ArrayView2, ArrayViewD, Axis, Ix2};
+use ndarray::{ArrayView1, ArrayView2, ArrayViewD, Axis, Ix1, Ix2};
 
 use super::Accumulator;
 use super::stream::Stream;
@@ -16,8 +15,11 @@ use super::term::Term;
 const BLOCK: usize = 1024;
 /// Contiguous rows of this length are added where they lie.
 const LONG_ROW: usize = 256;
-/// The side of a square tile, for two arrays that run in different directions.
-const SIDE: usize = BLOCK.isqrt();
+/// Rows shorter than this cost more to start than to copy.
+const SHORT_ROW: usize = 16;
+/// The rows and columns taken at a time when a walk goes against an array's grain: few enough that
+/// its cache lines are still there when their other elements are wanted.
+const TILE: (usize, usize) = (256, 64);
 
 /// Adds the terms of two views of one shape.
 pub(super) fn add<'a, K: Term>(
@@ -28,13 +30,26 @@ pub(super) fn add<'a, K: Term>(
     if x.is_empty() {
         return;
     }
+    let mut gather = Gather::<K>::new();
+    match (x.view().into_dimensionality::<Ix1>(), y.view().into_dimensionality::<Ix1>()) {
+        (Ok(x), Ok(y)) => gather.add_lane(total, x, y, 0..x.len()),
+        _ => {
+            arrange(&mut x, &mut y);
+            gather.add_planes(total, x, y);
+        }
+    }
+    gather.finish(total);
+}
+
+/// Reorders and merges the axes of two views alike, so that the last two make the best planes.
+fn arrange<'a, T>(x: &mut ArrayViewD<'a, T>, y: &mut ArrayViewD<'a, T>) {
     while x.ndim() < 2 {
         x.insert_axis_inplace(Axis(0));
         y.insert_axis_inplace(Axis(0));
     }
 
     // Make rows as long as both layouts allow, along the axis that is closest in `x`.
-    let along = closest_axis(&x);
+    let along = closest_axis(x);
     if x.stride_of(along) < 0 {
         x.invert_axis(along);
         y.invert_axis(along);
@@ -47,24 +62,20 @@ pub(super) fn add<'a, K: Term>(
         (x.merge_axes(Axis(axis), Axis(last)) && y.merge_axes(Axis(axis), Axis(last)))
             .then_some((x, y))
     }) {
-        (x, y) = merged;
+        (*x, *y) = merged;
     }
 
     // Planes take in the axis that is closest in `y`, or else are as large as can be.
-    let across = match closest_axis(&y).index() {
+    let across = match closest_axis(y).index() {
         axis if axis != last => axis,
-        _ => (0..last).min_by_key(|&axis| Reverse(x.len_of(Axis(axis)))).unwrap_or(0),
+        _ => (0..last).max_by_key(|&axis| x.len_of(Axis(axis))).unwrap_or(0),
     };
     x.swap_axes(across, last - 1);
     y.swap_axes(across, last - 1);
-
-    let mut gather = Gather::<K>::new();
-    gather.add_planes(total, x, y);
-    gather.finish(total);
 }
 
 /// The axis along which elements lie closest in memory, not counting any that repeats one element.
-pub(super) fn closest_axis<T>(x: &ArrayViewD<T>) -> Axis {
+fn closest_axis<T>(x: &ArrayViewD<T>) -> Axis {
     let axes = (0..x.ndim()).map(Axis);
     axes.min_by_key(|&axis| distance(x.len_of(axis), x.stride_of(axis))).unwrap_or(Axis(0))
 }
@@ -146,9 +157,9 @@ impl<K: Term> Gather<K> {
         y: ArrayView2<K::Float>,
     ) {
         let (rows, columns) = x.dim();
-        if columns < SIDE / 2 && rows > columns {
-            // Short rows: go down the columns, a band at a time so that its lines are read once.
-            for band in runs(rows, BLOCK / 4) {
+        if columns < SHORT_ROW && rows > columns {
+            // Go down the columns instead.
+            for band in runs(rows, TILE.0) {
                 for column in 0..columns {
                     self.add_lane(total, x.column(column), y.column(column), band.clone());
                 }
@@ -156,7 +167,7 @@ impl<K: Term> Gather<K> {
             return;
         }
         let crossed = distance(rows, y.strides()[0]) < distance(columns, y.strides()[1]);
-        let (height, width) = if crossed { (8 * SIDE, 2 * SIDE) } else { (rows, columns) };
+        let (height, width) = if crossed { TILE } else { (rows, columns) };
         for band in runs(rows, height) {
             for range in runs(columns, width) {
                 for row in band.clone() {

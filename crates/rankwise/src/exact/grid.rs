@@ -58,16 +58,12 @@ impl Spread {
         self.smallest = self.smallest.min(if zero { i64::MAX } else { magnitude });
     }
 
-    /// False for infinities and NaN, and also for products that overflow.
-    pub fn is_finite(self) -> bool {
-        self.largest < f64::INFINITY.to_bits() as i64
-    }
-
     pub fn is_all_zero(self) -> bool {
         self.largest == 0 && self.smallest == i64::MAX
     }
 
     /// Exponents `(low, high)` such that each `f64` is a multiple of 2^`low` and below 2^`high`.
+    /// An infinity or a NaN puts `high` out of the reach of any grid.
     fn bounds<K: Term>(self) -> (i32, i32) {
         let above = |bits: i64| (bits >> 52) as i32 - 1022;
         ((above(self.smallest) - K::BITS.min(53)).max(MIN_UNIT), above(self.largest))

@@ -70,19 +70,16 @@ impl Limbs {
         for (limb, part) in self.limbs[index..index + N].iter_mut().zip(parts) {
             *limb += part;
         }
-        if index < self.start || index + N > self.end {
-            self.widen(index..index + N);
+        if index < self.start {
+            self.start = index;
+        }
+        if index + N > self.end {
+            self.end = index + N;
         }
         self.room -= 1;
         if self.room == 0 {
             self.carry();
         }
-    }
-
-    #[inline]
-    fn widen(&mut self, span: Range<usize>) {
-        self.start = self.start.min(span.start);
-        self.end = self.end.max(span.end);
     }
 
     /// Brings every limb back to a digit.

@@ -12,7 +12,9 @@ use super::term::{Seen, Term};
 /// Fewer terms than this are quicker to add one by one than on a grid.
 pub(super) const MIN_FOR_GRID: usize = 16;
 /// Fewer terms than this do not repay clearing and reading a table of bins.
-const MIN_FOR_BINS: usize = 512;
+const MIN_FOR_BINS: usize = 192;
+/// The most blocks that go to the bins unmeasured before a grid gets another chance.
+const MAX_UNMEASURED: u32 = 15;
 
 /// Adds the terms of two slices of one length.
 pub(super) fn add<K: Term>(total: &mut Accumulator, x: &[K::Float], y: &[K::Float]) {
@@ -27,13 +29,18 @@ pub(super) struct Stream<K> {
     /// only once, with the arithmetic hidden behind the wait for memory.
     guess: Option<Grid>,
     bins: Option<Bins>,
+    /// How many blocks will go straight to the bins after the next that suits no grid. It grows
+    /// while none does, so that wide data is seldom measured in vain.
+    back_off: u32,
+    /// How many are still to go straight there.
+    unmeasured: u32,
     term: PhantomData<K>,
 }
 
 impl<K: Term> Stream<K> {
     #[inline]
     pub fn new() -> Self {
-        Self { guess: None, bins: None, term: PhantomData }
+        Self { guess: None, bins: None, back_off: 0, unmeasured: 0, term: PhantomData }
     }
 
     /// Adds terms. Some may reach `total` only in [`finish`](Self::finish).
@@ -49,6 +56,7 @@ impl<K: Term> Stream<K> {
             bins.deposit::<K>(&mut total.limbs);
             self.bins = None;
         }
+        (self.back_off, self.unmeasured) = (0, 0);
     }
 
     fn add_block(&mut self, total: &mut Accumulator, x: &[K::Float], y: &[K::Float]) {
@@ -56,33 +64,53 @@ impl<K: Term> Stream<K> {
             return add_each::<K>(total, x, y);
         }
         if !total.seen.is_finite() {
-            return total.seen.insert(classify::<K>(x, y));
+            // Only the other infinity can still change the total.
+            if !total.seen.contains(Seen::NAN) {
+                total.seen.insert(classify::<K>(x, y));
+            }
+            return;
+        }
+        if self.unmeasured > 0 {
+            self.unmeasured -= 1;
+            return self.add_wide_block(total, x, y);
         }
 
-        let tried = self.guess.take();
+        let tried = self.guess;
         let spread = match tried {
             Some(grid) => grid::try_add::<K>(&mut total.limbs, grid, x, y),
             None => grid::measure::<K>(x, y),
         };
-        if spread.is_all_zero() || !spread.is_finite() {
-            total.seen.insert(classify::<K>(x, y));
-            // Products that overflow only as `f64` are still to be added.
-            if spread.is_all_zero() || !total.seen.is_finite() {
-                return;
+        if spread.is_all_zero() {
+            if !total.seen.contains(Seen::FINITE) {
+                // The first term nearly always settles the sign.
+                add_each::<K>(total, &x[..1], &y[..1]);
             }
+            if !total.seen.contains(Seen::FINITE) {
+                total.seen.insert(classify::<K>(x, y));
+            }
+            return;
         }
 
         total.seen.insert(Seen::FINITE);
         self.guess = Grid::covering::<K>(spread);
         if tried.is_some_and(|grid| grid.covers::<K>(spread)) {
-            return;
-        }
-        if let Some(grid) = self.guess {
+            self.back_off = 0;
+        } else if let Some(grid) = self.guess {
+            self.back_off = 0;
             grid::try_add::<K>(&mut total.limbs, grid, x, y);
-        } else if self.bins.is_some() || x.len() >= MIN_FOR_BINS {
-            self.bins.get_or_insert_with(Bins::new).add::<K>(&mut total.limbs, x, y);
         } else {
+            self.unmeasured = self.back_off;
+            self.back_off = MAX_UNMEASURED.min(2 * self.back_off + 1);
+            self.add_wide_block(total, x, y);
+        }
+    }
+
+    /// Adds a block that may hold anything, to a total that has other terms than -0.
+    fn add_wide_block(&mut self, total: &mut Accumulator, x: &[K::Float], y: &[K::Float]) {
+        if self.bins.is_none() && x.len() < MIN_FOR_BINS {
             add_each::<K>(total, x, y);
+        } else if !self.bins.get_or_insert_with(Bins::new).add::<K>(&mut total.limbs, x, y) {
+            total.seen.insert(classify::<K>(x, y));
         }
     }
 }

@@ -59,7 +59,8 @@ impl<T: Float> Term for Product<T> {
     }
 }
 
-/// A finite `x` as a signed mantissa and an exponent: `x` = mantissa × 2^exponent.
+/// `x` as a signed mantissa and an exponent: `x` = mantissa × 2^exponent. An infinity or a NaN has
+/// an exponent one above that of `f64::MAX`.
 #[inline(always)]
 pub(super) fn decompose(x: f64) -> (i64, i32) {
     let bits = x.to_bits() as i64;
