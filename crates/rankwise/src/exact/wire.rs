@@ -122,3 +122,133 @@ fn any(words: &[i64], count: usize) -> bool {
     let (word, shift) = place(count);
     (words[word] >> shift) & ((1 << COUNT_BITS) - 1) != 0
 }
+
+#[cfg(test)]
+mod tests {
+    use num_bigint::BigInt;
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const MAX_RANKS: i64 = 1 << 20;
+
+    fn total(terms: &[f64]) -> Accumulator {
+        terms.iter().sum()
+    }
+
+    /// What an all-reduce of the ranks' windows gives.
+    fn reduced(ranks: &[Accumulator], window: Range<usize>) -> Vec<i64> {
+        let mut sum = vec![0i64; FLAG_WORDS + window.len()];
+        for rank in ranks {
+            let mut words = vec![-1; sum.len()];
+            rank.to_window(window.clone(), &mut words);
+            sum.iter_mut().zip(words).for_each(|(sum, word)| *sum = sum.wrapping_add(word));
+        }
+        sum
+    }
+
+    fn words(total: &Accumulator) -> [i64; WORDS] {
+        let mut words = [-1; WORDS];
+        total.to_words(&mut words);
+        words
+    }
+
+    /// The total in units of its lowest bit.
+    fn value(total: &Accumulator) -> BigInt {
+        let digits = words(total).into_iter().skip(FLAG_WORDS);
+        digits.rev().fold(BigInt::ZERO, |value, digit| (value << DIGIT_BITS) + digit)
+    }
+
+    /// A rank's terms (m, s, t), each worth m × 2^s × 2^t.
+    fn terms() -> impl Strategy<Value = Vec<(i64, i32, i32)>> {
+        vec((-1i64 << 53..1 << 53, -1022..970, -1022..1024), 0..6)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        /// Law: the sum of the words is the true total, whole or in any window that fits every
+        /// rank, and no narrower window passes for one.
+        #[test]
+        fn summed_words_are_the_merged_total(ranks in vec(terms(), 1..6)) {
+            let power = |exponent: i32| f64::from_bits(((exponent + 1023) as u64) << 52);
+            let mut expected = BigInt::ZERO;
+            let mut totals = vec![Accumulator::new(); ranks.len()];
+            for (total, terms) in totals.iter_mut().zip(ranks) {
+                for (m, s, t) in terms {
+                    total.add_product(m as f64 * power(s), power(t));
+                    expected += BigInt::from(m) << (s + t - MIN_EXPONENT);
+                }
+            }
+            let whole = Accumulator::from_words(&reduced(&totals, 0..LIMBS));
+            prop_assert_eq!(value(&whole), expected);
+            prop_assert_eq!(words(&whole), words(&totals.iter().sum()));
+
+            let through = |window: Range<usize>| {
+                Accumulator::from_window(window.clone(), &reduced(&totals, window))
+            };
+            let spans = totals.iter().map(Accumulator::span).filter(|span| !span.is_empty());
+            let hull = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+            prop_assert_eq!(words(&through(hull.clone()).unwrap()), words(&whole));
+            if !hull.is_empty() {
+                prop_assert!(through(hull.start + 1..hull.end).is_none());
+                prop_assert!(through(hull.start..hull.end - 1).is_none());
+            }
+        }
+    }
+
+    #[test]
+    fn the_most_ranks_with_the_largest_digits() {
+        for digit in [-1 << 43, (1 << 43) - 1] {
+            let one =
+                Accumulator { limbs: Limbs::from_window(40, &[digit; 5]), seen: Seen::FINITE };
+            assert_eq!(words(&one)[FLAG_WORDS + 40..][..5], [digit; 5]);
+            let all = Accumulator::from_words(&words(&one).map(|word| word * MAX_RANKS));
+            assert_eq!(value(&all), value(&one) * MAX_RANKS);
+        }
+    }
+
+    #[test]
+    fn special_values_survive_any_number_of_ranks() {
+        let infinity = f64::INFINITY;
+        let kinds: [&[f64]; 7] =
+            [&[], &[-0.0], &[0.0], &[-0.0, 1.0, -1.0], &[infinity], &[-infinity], &[f64::NAN]];
+        for (a, b) in kinds.into_iter().flat_map(|a| kinds.map(|b| (total(a), total(b)))) {
+            for others in [0, 1, MAX_RANKS / 2] {
+                let (x, y) = (words(&a), words(&b));
+                let sum: [_; WORDS] =
+                    std::array::from_fn(|i| x[i] * (MAX_RANKS - others) + y[i] * others);
+                let merged: Accumulator = [&a, if others > 0 { &b } else { &a }].into_iter().sum();
+                let actual = Accumulator::from_words(&sum);
+                assert_eq!(actual.round::<f64>().to_bits(), merged.round::<f64>().to_bits());
+            }
+        }
+    }
+
+    #[test]
+    fn an_infinity_needs_no_digits() {
+        let ranks = [total(&[1e300]), total(&[1.0, f64::NEG_INFINITY])];
+        assert_eq!(ranks[1].span(), 0..0);
+        let merged = Accumulator::from_window(0..0, &reduced(&ranks, 0..0)).unwrap();
+        assert_eq!(merged.round::<f64>(), f64::NEG_INFINITY);
+    }
+
+    #[test]
+    fn totals_of_either_sign_fit_the_window_for_their_size() {
+        for high in -100..100 {
+            let (window, power) = (window_for(high - 53, high), 2f64.powi(high));
+            assert!(window.len() <= 3);
+            for x in [power.next_down(), -power.next_down()] {
+                let span = total(&[x]).span();
+                assert!(window.start <= span.start && span.end <= window.end, "{x:e}");
+            }
+        }
+        assert_eq!(window_for(-9999, 9999), 0..LIMBS);
+    }
+}
