@@ -24,7 +24,7 @@
 //! 54 places lower covers the e. That this one too must stay above 2^-1074 rules out underflow.
 
 use multiversion::multiversion;
-use multiversion::target::target_cfg_f;
+use multiversion::target::{match_target, target_cfg_f};
 
 use super::limbs::Limbs;
 use super::term::Term;
@@ -151,15 +151,13 @@ pub(super) fn pieces<const LEVELS: usize>(mut x: f64, anchors: &[f64; LEVELS]) -
 /// The most levels that still beat bins on this processor.
 #[multiversion(targets = "simd")]
 fn useful_levels(needs_fma: bool) -> usize {
-    if needs_fma && !target_cfg_f!(any(target_feature = "fma", target_arch = "aarch64")) {
-        0
-    } else if target_cfg_f!(target_feature = "avx512f") {
-        MAX_LEVELS
-    } else if target_cfg_f!(target_feature = "avx2") {
-        6
-    } else {
-        3
-    }
+    let has_fma = target_cfg_f!(any(target_feature = "fma", target_arch = "aarch64"));
+    let levels = match_target! {
+        "x86_64+avx512f" => MAX_LEVELS,
+        "x86_64+avx2" => 6,
+        _ => 4,
+    };
+    if needs_fma && !has_fma { 0 } else { levels }
 }
 
 /// Evaluates `$body` with the constant `$name` equal to `$levels`, so that levels are unrolled.
