@@ -1,7 +1,7 @@
 //! Exact sums beside the plain loops that they replace: `cargo bench --bench exact [-- SECTION..]`.
 //!
-//! An exact time includes making the accumulator and rounding it. The two contenders take turns, and
-//! each one's best round counts.
+//! An exact time includes making the accumulator and rounding it. The two contenders take turns,
+//! and each one's best round counts.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -99,7 +99,7 @@ fn layouts() {
     for (name, x) in [
         ("sum, every other element", thin.slice(s![.., ..;2])),
         ("sum, 3 columns of 4", thin.slice(s![.., ..3])),
-        ("sum, interior of 250 x 250", square.slice(s![1..-1, 1..-1])),
+        ("sum, interior of 250 x 250", square.slice(s![1..249, 1..249])),
     ] {
         compare(name, x.len(), || black_box(&x).iter().sum::<f64>(), || sum(&x));
     }

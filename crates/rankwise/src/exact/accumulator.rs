@@ -11,10 +11,10 @@ use super::{Float, Values};
 
 /// The exact sum of floating-point numbers and of their products.
 ///
-/// Nothing is rounded, and nothing overflows or underflows, until a result is asked for. That result
-/// is the true one rounded once, to nearest with ties to even, so it does not depend on the order of
-/// the terms. An accumulator has room for 2^70 terms of any size, `f32` and `f64` mixed. It takes
-/// 800 bytes and owns no heap memory.
+/// Nothing is rounded, and nothing overflows or underflows, until a result is asked for. That
+/// result is the true one rounded once, to nearest with ties to even, so it does not depend on the
+/// order of the terms. An accumulator has room for 2^70 terms of any size, `f32` and `f64` mixed.
+/// It takes about 800 bytes and owns no heap memory.
 ///
 /// ```
 /// use rankwise::exact::Accumulator;

@@ -1,7 +1,8 @@
 //! Summing terms of any size, in a table of integers indexed by exponent.
 //!
 //! A vector loop turns terms into integers and bin numbers, which leaves the scalar loop one
-//! 128-bit addition a term, with no branch. The cost does not depend on the spread of the exponents.
+//! 128-bit addition a term, with no branch. The cost does not depend on the spread of the
+//! exponents.
 
 use multiversion::multiversion;
 
@@ -29,7 +30,8 @@ struct Layout {
     /// Consecutive terms take turns among this many slots of a bin, so that a run of like
     /// magnitudes does not wait on one location in memory.
     ways: usize,
-    /// How many terms the table can take: each is below 2^113 if it is a long product, or else 2^60.
+    /// How many terms the table can take: each is below 2^113 if it is a long product, or else
+    /// 2^60.
     capacity: u64,
 }
 

@@ -62,14 +62,23 @@ impl<T: Float> Columns<T> {
             return self.add_one_by_one(&mut totals, rest);
         }
 
-        for band in x.axis_chunks_iter(Axis(0), MAX_TERMS.min(HEIGHT * (WIDTH / columns).max(1))) {
+        for band in x.axis_chunks_iter(Axis(0), MAX_TERMS) {
             for range in runs(columns, WIDTH) {
-                let mut totals = totals.slice_mut(s![range.clone()]);
-                let tile = band.slice(s![.., range]);
-                if !self.try_add_tile(&mut totals, tile) {
-                    self.add_one_by_one(&mut totals, tile);
-                }
+                self.add_panel(&mut totals.slice_mut(s![range.clone()]), band.slice(s![.., range]));
             }
+        }
+    }
+
+    /// Adds tile after tile. Once one suits no grid, the rest goes column by column in one piece,
+    /// as long columns repay a table of bins.
+    fn add_panel(&mut self, totals: &mut ArrayViewMut1<Accumulator>, mut panel: ArrayView2<T>) {
+        let height = HEIGHT * (WIDTH / panel.ncols());
+        while !panel.is_empty() {
+            let (tile, rest) = panel.split_at(Axis(0), height.min(panel.nrows()));
+            if !self.try_add_tile(totals, tile) {
+                return self.add_one_by_one(totals, panel);
+            }
+            panel = rest;
         }
     }
 

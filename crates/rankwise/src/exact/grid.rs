@@ -7,8 +7,8 @@
 //! 1. x + a lies in [2^52 u, 2^53 u], where the floats are exactly the multiples of u. So the
 //!    rounded sum is t = a + n u, with n the integer nearest to x / u.
 //! 2. Neighbouring floats have consecutive bit patterns, so n = bits(t) - bits(a). The n of a block
-//!    can therefore be summed as integers, in any order, which lets the compiler vectorize the loop.
-//!    As |n| ≤ 2^51, the sum of [`MAX_TERMS`] of them fits an `i64`.
+//!    can therefore be summed as integers, in any order, which lets the compiler vectorize the
+//!    loop. As |n| ≤ 2^51, the sum of [`MAX_TERMS`] of them fits an `i64`.
 //! 3. t - a = n u is a float, and so is the rest, r = x - n u: it is a multiple of x's last bit and
 //!    no larger than x. Neither subtraction rounds.
 //! 4. |r| ≤ u / 2 = 2^51 (u / 2^52), so the same can be done to r with a unit 2^52 times smaller.
@@ -19,8 +19,8 @@
 //! units to 2^-1074..=2^970.
 //!
 //! A product of `f64` is the sum of two floats: its nearest, p, and the error e = xy - p, which a
-//! fused multiply-add gives. If |p| < 2^h then |e| ≤ 2^(h - 54). And xy has at most 106 bits, so its
-//! last is at most 54 places below the last of p. So when a grid covers the p, the same grid
+//! fused multiply-add gives. If |p| < 2^h then |e| ≤ 2^(h - 54). And xy has at most 106 bits, so
+//! its last is at most 54 places below the last of p. So when a grid covers the p, the same grid
 //! 54 places lower covers the e. That this one too must stay above 2^-1074 rules out underflow.
 
 use multiversion::multiversion;

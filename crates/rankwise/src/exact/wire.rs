@@ -5,8 +5,8 @@
 //! and at most 2^43 in size, so their sums do not overflow and need no carries.
 //!
 //! An ordinary total has three or four non-zero digits, so ranks may send only a *window* of them.
-//! They need not know beforehand that it is wide enough: one of the counts is of the totals that did
-//! not fit, and so every rank learns alike whether to try again with more.
+//! They need not know beforehand that it is wide enough: one of the counts is of the totals that
+//! did not fit, and so every rank learns alike whether to try again with more.
 
 use std::ops::Range;
 
