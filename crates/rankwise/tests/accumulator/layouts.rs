@@ -5,7 +5,7 @@ use num_complex::Complex;
 use rankwise::exact::{Accumulator, Float, add_along, complex_sum, sums_along};
 
 use crate::data::Random;
-use crate::oracle::Oracle;
+use crate::oracle::{Oracle, power_of_two};
 
 const SHAPES: [&[usize]; 16] = [
     &[],
@@ -117,6 +117,18 @@ fn columns_of_many_tiles_keep_to_themselves() {
         for outlier in [1e40, f64::INFINITY] {
             x[[rows * 9 / 10, 2]] = outlier;
             check_along(&x.view().into_dyn(), Axis(0));
+        }
+    }
+}
+
+/// The small column uses up the precision to spare, so that the large one fills partial sums.
+#[test]
+fn tall_columns_do_not_overflow() {
+    for exponent in -53..-47 {
+        let row = [2f64.next_down(), power_of_two(exponent)];
+        let totals = sums_along(&Array2::from(vec![row; 20_000]), Axis(0));
+        for (total, x) in totals.iter().zip(row) {
+            Oracle::dot([(x, 20_000.0)]).check(total, &format!("2^{exponent}"));
         }
     }
 }
