@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use ndarray::{Array2, ArrayView1, ArrayView2, Axis, ShapeBuilder, s};
 use num_complex::Complex;
-use rankwise::exact::{Accumulator, Float, Values, complex_sum, sums_along};
+use rankwise::Input;
+use rankwise::exact::{Accumulator, Float, complex_sum, sums_along};
 
 const IN_CACHE: usize = 32_768;
 const IN_MEMORY: usize = 50_000_000;
@@ -162,13 +163,13 @@ fn calls() {
     compare("divided", 1, || black_box(plain) / 1000.0, exact);
 }
 
-fn sum<T: Float>(x: &(impl Values<Element = T> + ?Sized)) -> T {
+fn sum<T: Float>(x: &(impl Input<Element = T> + ?Sized)) -> T {
     let mut total = Accumulator::new();
     total.add_all(black_box(x));
     total.round()
 }
 
-fn dot<T: Float, A: Values<Element = T> + ?Sized>(x: &A, y: &A) -> T {
+fn dot<T: Float, A: Input<Element = T> + ?Sized>(x: &A, y: &A) -> T {
     let mut total = Accumulator::new();
     total.add_products(black_box(x), y);
     total.round()

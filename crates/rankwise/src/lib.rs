@@ -22,6 +22,7 @@ pub mod exact;
 mod executor;
 pub mod op;
 pub mod raw;
+mod tree;
 mod value;
 mod world;
 
@@ -33,5 +34,5 @@ pub use op::Operator;
 #[doc(inline)]
 pub use rankwise_plan as plan;
 pub use rankwise_plan::{Boundary, Mesh, Route, Schedule, Tiling, partition};
-pub use world::{World, init, threads};
+pub use world::{Batch, World, init, threads};
 pub use {bytemuck, half, ndarray, num_complex};

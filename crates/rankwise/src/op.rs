@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`Sum`], [`Product`] | integers (which wrap), floats, complex numbers |
 //! | [`Min`], [`Max`] | integers, floats, `bool` |
+//! | [`NanMin`], [`NanMax`] | the same |
 //! | [`And`], [`Or`], [`Xor`] | integers (bit by bit), `bool` |
 //! | [`from_fn`] | any |
 //!
@@ -24,6 +25,18 @@ impl<T: Element, O: sealed::Operator<T>> Operator<T> for O {}
 pub(crate) mod sealed {
     pub trait Operator<T> {
         fn kernel(&self) -> crate::raw::Kernel<'_>;
+    }
+
+    pub trait Ordered: crate::Element {
+        type Key: Ord + Copy;
+
+        /// An integer that is lowest for NaN, and then for the least or else the greatest element.
+        fn key<const GREATEST: bool>(self) -> Self::Key;
+    }
+
+    pub trait Fractional: crate::Element + bytemuck::Pod {
+        /// The type in which its parts are summed and divided.
+        type Real: bytemuck::Pod + From<f32> + std::ops::DivAssign;
     }
 }
 
@@ -56,6 +69,10 @@ operators! {
     Min: f16, bf16, f32, f64, bool;
     /// The greatest. Any NaN makes the result NaN, and +0 is above -0.
     Max: f16, bf16, f32, f64, bool;
+    /// Like [`Min`], but skips NaN. The result is NaN only if every element is.
+    NanMin: f16, bf16, f32, f64, bool;
+    /// Like [`Max`], but skips NaN. The result is NaN only if every element is.
+    NanMax: f16, bf16, f32, f64, bool;
     /// And, bit by bit.
     And: bool;
     /// Or, bit by bit.
@@ -63,6 +80,55 @@ operators! {
     /// Exclusive or, bit by bit.
     Xor: bool;
 }
+
+/// An element that [`Min`] and [`Max`] apply to: an integer, a float or `bool`. The trait is sealed.
+pub trait Ordered: sealed::Ordered {}
+
+impl<T: sealed::Ordered> Ordered for T {}
+
+macro_rules! ordered {
+    ($($integer:ty),*; $($float:ty: $signed:ty),*) => {
+        $(impl sealed::Ordered for $integer {
+            type Key = Self;
+
+            #[inline(always)]
+            fn key<const GREATEST: bool>(self) -> Self {
+                if GREATEST { !self } else { self }
+            }
+        })*
+        $(impl sealed::Ordered for $float {
+            type Key = $signed;
+
+            #[inline(always)]
+            fn key<const GREATEST: bool>(self) -> $signed {
+                // Negative floats run backwards, so all but their sign is flipped.
+                let bits = self.to_bits().cast_signed();
+                let ordered = if bits < 0 { bits ^ <$signed>::MAX } else { bits };
+                if self.is_nan() { <$signed>::MIN } else { ordered.key::<GREATEST>() }
+            }
+        })*
+    };
+}
+
+ordered! {
+    i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, u128, usize, bool;
+    f16: i16, bf16: i16, f32: i32, f64: i64
+}
+
+/// An element that has a mean: a float or a complex number. The trait is sealed.
+pub trait Fractional: sealed::Fractional {}
+
+impl<T: sealed::Fractional> Fractional for T {}
+
+macro_rules! fractional {
+    ($($type:ty: $real:ty),*) => {$(
+        impl sealed::Fractional for $type {
+            type Real = $real;
+        }
+    )*};
+}
+
+fractional!(f16: f32, bf16: f32, f32: f32, f64: f64, Complex<f32>: f32, Complex<f64>: f64);
 
 /// The operator that [`from_fn`] makes.
 #[derive(Clone, Copy, Debug)]

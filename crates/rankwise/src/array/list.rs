@@ -9,6 +9,7 @@ macro_rules! inputs {
         impl<T: Element, $($extra)*> Input for $type {
             type Element = T;
             type Owned = Vec<T>;
+            type Indices = Vec<usize>;
         }
 
         impl<T: Element, $($extra)*> sealed::Input for $type {
@@ -58,6 +59,10 @@ impl<T: Element> Resize for Vec<T> {
 }
 
 impl<T: Element> sealed::Owned for Vec<T> {
+    fn zeros(shape: &[usize]) -> Self {
+        bytemuck::zeroed_vec(shape[0])
+    }
+
     #[inline]
     unsafe fn receive(call: impl FnOnce(Destination) -> Result<bool>) -> Result<Option<Self>> {
         // SAFETY: the caller's promise.

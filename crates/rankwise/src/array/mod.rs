@@ -1,5 +1,6 @@
 //! The things that collectives take as arrays.
 
+mod elements;
 mod list;
 mod nd;
 mod number;
@@ -8,6 +9,7 @@ mod shared;
 use crate::Element;
 use crate::Result;
 use crate::raw::{Destination, ElementType, Resize, View};
+pub(crate) use elements::{Elements, ElementsMut};
 pub use shared::SharedArray;
 use smallvec::SmallVec;
 
@@ -18,6 +20,8 @@ pub trait Input: sealed::Input {
     type Element: Element;
     /// What a call that allocates returns for it: `Vec<T>`, `Array<T, D>` or `T`.
     type Owned: Output<Element = Self::Element, Owned = Self::Owned> + sealed::Owned;
+    /// The same with an index for each element: `Vec<usize>`, `Array<usize, D>` or `usize`.
+    type Indices: Output<Element = usize> + sealed::Owned;
 }
 
 /// An array that a call can write. One that owns its storage is resized to fit the result, except
@@ -44,6 +48,9 @@ pub(crate) mod sealed {
     }
 
     pub trait Owned: Sized {
+        /// In row-major order. `shape` has as many axes as this type takes.
+        fn zeros(shape: &[usize]) -> Self;
+
         /// Makes the array that `call` writes. `None` if it gives this rank nothing.
         ///
         /// # Safety

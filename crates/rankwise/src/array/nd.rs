@@ -24,6 +24,7 @@ pub(super) fn dimension<D: Dimension>(shape: &[usize]) -> D {
 impl<T: Element, D: Dimension> Input for ArrayRef<T, D> {
     type Element = T;
     type Owned = Array<T, D>;
+    type Indices = Array<usize, D>;
 }
 
 impl<T: Element, D: Dimension> sealed::Input for ArrayRef<T, D> {
@@ -43,6 +44,7 @@ impl<T: Element, D: Dimension> sealed::Output for ArrayRef<T, D> {
 impl<T: Element, S: Data<Elem = T>, D: Dimension> Input for ArrayBase<S, D, T> {
     type Element = T;
     type Owned = Array<T, D>;
+    type Indices = Array<usize, D>;
 }
 
 impl<T: Element, S: Data<Elem = T>, D: Dimension> sealed::Input for ArrayBase<S, D, T> {
@@ -86,6 +88,11 @@ macro_rules! owners {
 owners!(Array<T, D>, ArcArray<T, D>, CowArray<'_, T, D>);
 
 impl<T: Element, D: Dimension> sealed::Owned for Array<T, D> {
+    fn zeros(shape: &[usize]) -> Self {
+        let zeros = bytemuck::zeroed_vec(shape.iter().product());
+        Self::from_shape_vec(dimension::<D>(shape), zeros).expect("the shape was counted")
+    }
+
     #[inline]
     unsafe fn receive(call: impl FnOnce(Destination) -> Result<bool>) -> Result<Option<Self>> {
         // SAFETY: the caller's promise.

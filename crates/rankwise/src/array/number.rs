@@ -8,6 +8,7 @@ use std::ptr::{from_mut, from_ref};
 impl<T: Element> Input for T {
     type Element = T;
     type Owned = T;
+    type Indices = usize;
 }
 
 impl<T: Element> sealed::Input for T {
@@ -25,6 +26,11 @@ impl<T: Element> sealed::Output for T {
 }
 
 impl<T: Element> sealed::Owned for T {
+    #[inline]
+    fn zeros(_: &[usize]) -> Self {
+        T::zeroed()
+    }
+
     #[inline]
     unsafe fn receive(call: impl FnOnce(Destination) -> Result<bool>) -> Result<Option<Self>> {
         let mut number = T::zeroed();

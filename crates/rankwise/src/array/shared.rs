@@ -60,6 +60,7 @@ impl<T: Element + fmt::Debug, D: Dimension> fmt::Debug for SharedArray<T, D> {
 impl<T: Element, D: Dimension> Input for SharedArray<T, D> {
     type Element = T;
     type Owned = Array<T, D>;
+    type Indices = Array<usize, D>;
 }
 
 impl<T: Element, D: Dimension> sealed::Input for SharedArray<T, D> {

@@ -4,10 +4,12 @@ use std::fmt;
 use std::iter::Sum;
 use std::ops::{AddAssign, SubAssign};
 
+use super::Float;
 use super::limbs::Limbs;
 use super::round::Leading;
 use super::term::{Product, Seen, Term, decompose, is_ordinary};
-use super::{Float, Values};
+use crate::Input;
+use crate::array::Elements;
 
 /// The exact sum of floating-point numbers and of their products.
 ///
@@ -85,11 +87,11 @@ impl Accumulator {
     }
 
     /// Adds every element of `x`.
-    pub fn add_all<T: Float>(&mut self, x: &(impl Values<Element = T> + ?Sized)) {
-        let x = x.values();
-        match x.as_slice_memory_order() {
+    pub fn add_all<T: Float>(&mut self, x: &(impl Input<Element = T> + ?Sized)) {
+        let x = Elements::of(x);
+        match x.as_slice().or_else(|| x.to_view().to_slice_memory_order()) {
             Some(x) => T::add_slice(self, x),
-            None => T::add_view(self, x.into_dyn()),
+            None => T::add_view(self, x.to_view()),
         }
     }
 
@@ -102,21 +104,25 @@ impl Accumulator {
     #[track_caller]
     pub fn add_products<T: Float>(
         &mut self,
-        x: &(impl Values<Element = T> + ?Sized),
-        y: &(impl Values<Element = T> + ?Sized),
+        x: &(impl Input<Element = T> + ?Sized),
+        y: &(impl Input<Element = T> + ?Sized),
     ) {
-        let (x, y) = (x.values(), y.values());
+        let (x, y) = (Elements::of(x), Elements::of(y));
         assert_eq!(x.shape(), y.shape(), "the factors differ in shape");
+        if let (Some(x), Some(y)) = (x.as_slice(), y.as_slice()) {
+            return T::add_slice_products(self, x, y);
+        }
+        let (x, y) = (x.to_view(), y.to_view());
         match (x.as_slice_memory_order(), y.as_slice_memory_order()) {
             (Some(xs), Some(ys)) if x.strides() == y.strides() => {
                 T::add_slice_products(self, xs, ys);
             }
-            _ => T::add_view_products(self, x.into_dyn(), y.into_dyn()),
+            _ => T::add_view_products(self, x, y),
         }
     }
 
     /// Adds the exact square of every element of `x`.
-    pub fn add_squares<T: Float>(&mut self, x: &(impl Values<Element = T> + ?Sized)) {
+    pub fn add_squares<T: Float>(&mut self, x: &(impl Input<Element = T> + ?Sized)) {
         self.add_products(x, x);
     }
 
@@ -149,7 +155,7 @@ impl Accumulator {
         match (self.total(), n) {
             (Total::Zero { .. }, 0) => Total::Nan,
             (Total::Number(number), 0) => Total::Infinite { negative: number.negative },
-            (Total::Number(number), _) => Total::Number(number.divided(n)),
+            (Total::Number(number), 2..) => Total::Number(number.divided(n)),
             (other, _) => other,
         }
         .round()

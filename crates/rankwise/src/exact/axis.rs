@@ -8,7 +8,9 @@ use num_complex::Complex;
 
 use super::columns::Columns;
 use super::gather::distance;
-use super::{Accumulator, Float, Values};
+use super::{Accumulator, Float};
+use crate::Input;
+use crate::array::Elements;
 
 /// The exact sums along `axis`: one total for each index of the other axes.
 ///
@@ -26,10 +28,10 @@ use super::{Accumulator, Float, Values};
 /// If `x` has no such axis.
 #[track_caller]
 pub fn sums_along<T: Float, D: RemoveAxis>(
-    x: &(impl Values<Element = T, Dim = D> + ?Sized),
+    x: &ArrayRef<T, D>,
     axis: Axis,
 ) -> Array<Accumulator, D::Smaller> {
-    let mut totals = Array::from_elem(other_axes(x.values().raw_dim(), axis), Accumulator::new());
+    let mut totals = Array::from_elem(other_axes(x.raw_dim(), axis), Accumulator::new());
     add_along(&mut totals, x, axis);
     totals
 }
@@ -42,13 +44,12 @@ pub fn sums_along<T: Float, D: RemoveAxis>(
 #[track_caller]
 pub fn add_along<T: Float, D: RemoveAxis>(
     totals: &mut ArrayRef<Accumulator, D::Smaller>,
-    x: &(impl Values<Element = T, Dim = D> + ?Sized),
+    x: &ArrayRef<T, D>,
     axis: Axis,
 ) {
-    let x = x.values();
     let shape = other_axes(x.raw_dim(), axis);
     assert_eq!(totals.shape(), shape.slice(), "the totals and the other axes differ in shape");
-    T::add_along(totals.view_mut().into_dyn(), x.into_dyn(), axis);
+    T::add_along(totals.view_mut().into_dyn(), x.view().into_dyn(), axis);
 }
 
 /// The exact sums of the real parts and of the imaginary parts.
@@ -61,9 +62,12 @@ pub fn add_along<T: Float, D: RemoveAxis>(
 /// assert_eq!((total.re.round(), total.im.round()), (3.0, 0.25));
 /// ```
 pub fn complex_sum<T: Float>(
-    x: &(impl Values<Element = Complex<T>> + ?Sized),
-) -> Complex<Accumulator> {
-    let x = x.values();
+    x: &(impl Input<Element = Complex<T>> + ?Sized),
+) -> Complex<Accumulator>
+where
+    Complex<T>: crate::Element,
+{
+    let x = Elements::of(x).to_view();
     let mut totals = [Accumulator::new(), Accumulator::new()];
     if let Some(x) = x.as_slice_memory_order() {
         let parts = ArrayView2::<T>::from(bytemuck::cast_slice::<_, [T; 2]>(x));

@@ -10,7 +10,7 @@ pub trait Float: Sealed {}
 
 /// The format of a [`Float`], and its loops. These are not generic, so they are compiled once, with
 /// this crate's flags and not the caller's.
-pub trait Sealed: bytemuck::Pod + Into<f64> {
+pub trait Sealed: crate::Element + bytemuck::Pod + Into<f64> {
     /// Bits in the mantissa, the implicit one included.
     const PRECISION: i32;
     /// The smallest subnormal is 2^`MIN_UNIT`.

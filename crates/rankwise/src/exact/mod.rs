@@ -3,6 +3,8 @@
 //! An [`Accumulator`] holds the true total of its terms, so the result has the same bits however
 //! the terms are ordered, split or merged, and on every processor. [`sums_along`] and
 //! [`complex_sum`] fill several accumulators in one pass over an array.
+//! [`World::exact_merge`](crate::World::exact_merge) merges accumulators across ranks, and
+//! [`World::exact_sum`](crate::World::exact_sum) and its kin do all the steps in one call.
 //!
 //! Like all Rust code, this module assumes the default floating-point environment: rounding to
 //! nearest, with subnormals not flushed to zero.
@@ -19,13 +21,14 @@ mod float;
 mod gather;
 mod grid;
 mod limbs;
+mod number;
 mod round;
 mod stream;
 mod term;
-mod values;
 pub(crate) mod wire;
 
 pub use accumulator::Accumulator;
 pub use axis::{add_along, complex_sum, sums_along};
 pub use float::Float;
-pub use values::Values;
+pub use number::Number;
+pub(crate) use number::Parts;

@@ -18,8 +18,6 @@ use super::term::Seen;
 pub(crate) const LIMBS: usize = limbs::LIMBS;
 /// The words that come before the digits.
 pub(crate) const FLAG_WORDS: usize = 2;
-/// The words of a whole accumulator.
-pub(crate) const WORDS: usize = FLAG_WORDS + LIMBS;
 
 /// A count runs from 0 to 2^20 inclusive.
 const COUNT_BITS: usize = 21;
@@ -56,16 +54,6 @@ impl Accumulator {
         start.min(end)..end
     }
 
-    /// Writes all [`WORDS`] words.
-    pub(crate) fn to_words(&self, words: &mut [i64]) {
-        self.to_window(0..LIMBS, words);
-    }
-
-    /// Reads what [`to_words`](Self::to_words) wrote, or a sum of such.
-    pub(crate) fn from_words(words: &[i64]) -> Self {
-        Self::read(0..LIMBS, words)
-    }
-
     /// Writes `FLAG_WORDS + window.len()` words, whether or not the total fits the window.
     pub(crate) fn to_window(&self, window: Range<usize>, words: &mut [i64]) {
         check(&window, words);
@@ -85,20 +73,10 @@ impl Accumulator {
         }
     }
 
-    /// Reads what [`to_window`](Self::to_window) wrote, or a sum of such. `None` if the result
-    /// depends on a total that did not fit.
-    pub(crate) fn from_window(window: Range<usize>, words: &[i64]) -> Option<Self> {
-        let total = Self::read(window, words);
-        (!any(words, CLIPPED) || !total.seen.is_finite()).then_some(total)
-    }
-
-    fn read(window: Range<usize>, words: &[i64]) -> Self {
+    /// Reads what [`to_window`](Self::to_window) wrote, or a sum of such, if the words [`suffice`].
+    pub(crate) fn from_window(window: Range<usize>, words: &[i64]) -> Self {
         check(&window, words);
-        let mut seen = Seen::NOTHING;
-        for (count, kind) in KINDS.into_iter().enumerate() {
-            seen.insert(kind.when(any(words, count)));
-        }
-        Self { limbs: Limbs::from_window(window.start, &words[FLAG_WORDS..]), seen }
+        Self { limbs: Limbs::from_window(window.start, &words[FLAG_WORDS..]), seen: seen(words) }
     }
 
     fn for_each_digit(&self, visit: impl FnMut(usize, i64)) {
@@ -106,6 +84,19 @@ impl Accumulator {
             self.limbs.for_each_digit(visit);
         }
     }
+}
+
+/// Whether the merged total depends on no digit that was outside the window.
+pub(crate) fn suffice(words: &[i64]) -> bool {
+    !any(words, CLIPPED) || !seen(words).is_finite()
+}
+
+fn seen(words: &[i64]) -> Seen {
+    let mut seen = Seen::NOTHING;
+    for (count, kind) in KINDS.into_iter().enumerate() {
+        seen.insert(kind.when(any(words, count)));
+    }
+    seen
 }
 
 fn check(window: &Range<usize>, words: &[i64]) {
@@ -133,6 +124,11 @@ mod tests {
     use super::*;
 
     const MAX_RANKS: i64 = 1 << 20;
+    const WORDS: usize = FLAG_WORDS + LIMBS;
+
+    fn read(window: Range<usize>, words: &[i64]) -> Option<Accumulator> {
+        suffice(words).then(|| Accumulator::from_window(window, words))
+    }
 
     fn total(terms: &[f64]) -> Accumulator {
         terms.iter().sum()
@@ -151,7 +147,7 @@ mod tests {
 
     fn words(total: &Accumulator) -> [i64; WORDS] {
         let mut words = [-1; WORDS];
-        total.to_words(&mut words);
+        total.to_window(0..LIMBS, &mut words);
         words
     }
 
@@ -186,12 +182,12 @@ mod tests {
                     expected += BigInt::from(m) << (s + t - MIN_EXPONENT);
                 }
             }
-            let whole = Accumulator::from_words(&reduced(&totals, 0..LIMBS));
+            let whole = Accumulator::from_window(0..LIMBS, &reduced(&totals, 0..LIMBS));
             prop_assert_eq!(value(&whole), expected);
             prop_assert_eq!(words(&whole), words(&totals.iter().sum()));
 
             let through = |window: Range<usize>| {
-                Accumulator::from_window(window.clone(), &reduced(&totals, window))
+                read(window.clone(), &reduced(&totals, window))
             };
             let spans = totals.iter().map(Accumulator::span).filter(|span| !span.is_empty());
             let hull = spans.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
@@ -209,7 +205,7 @@ mod tests {
             let one =
                 Accumulator { limbs: Limbs::from_window(40, &[digit; 5]), seen: Seen::FINITE };
             assert_eq!(words(&one)[FLAG_WORDS + 40..][..5], [digit; 5]);
-            let all = Accumulator::from_words(&words(&one).map(|word| word * MAX_RANKS));
+            let all = Accumulator::from_window(0..LIMBS, &words(&one).map(|word| word * MAX_RANKS));
             assert_eq!(value(&all), value(&one) * MAX_RANKS);
         }
     }
@@ -225,7 +221,7 @@ mod tests {
                 let sum: [_; WORDS] =
                     std::array::from_fn(|i| x[i] * (MAX_RANKS - others) + y[i] * others);
                 let merged: Accumulator = [&a, if others > 0 { &b } else { &a }].into_iter().sum();
-                let actual = Accumulator::from_words(&sum);
+                let actual = Accumulator::from_window(0..LIMBS, &sum);
                 assert_eq!(actual.round::<f64>().to_bits(), merged.round::<f64>().to_bits());
             }
         }
@@ -235,7 +231,7 @@ mod tests {
     fn an_infinity_needs_no_digits() {
         let ranks = [total(&[1e300]), total(&[1.0, f64::NEG_INFINITY])];
         assert_eq!(ranks[1].span(), 0..0);
-        let merged = Accumulator::from_window(0..0, &reduced(&ranks, 0..0)).unwrap();
+        let merged = read(0..0, &reduced(&ranks, 0..0)).unwrap();
         assert_eq!(merged.round::<f64>(), f64::NEG_INFINITY);
     }
 

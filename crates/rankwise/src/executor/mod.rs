@@ -23,6 +23,8 @@ mod transfer;
 use crate::raw::{MAX_DIMENSIONS, Tuning};
 pub(crate) use diagnose::{dissenter, tabulate};
 pub(crate) use group::Group;
+pub(crate) use layout::Layout;
+pub(crate) use port::Port;
 use rankwise_plan::{Round, opening};
 use rankwise_transport::Link;
 

@@ -22,6 +22,8 @@ pub enum Builtin {
     And,
     Or,
     Xor,
+    NanMin,
+    NanMax,
 }
 
 /// Defines a module with a [`Combine`] for each `name: type`.
@@ -47,12 +49,13 @@ macro_rules! kernels {
     )*};
 }
 
-/// The `left` or `right` that `wins`, with NaN winning always and `zeros` settling -0 against +0.
+/// The `left` or `right` that `wins`, with `zeros` settling -0 against +0. If `$nan` is NaN,
+/// `left` wins: so NaN always wins if that is `left`, and always loses if it is `right`.
 macro_rules! extreme {
-    ($left:ident $wins:tt $right:ident, $zeros:tt) => {
+    ($left:ident $wins:tt $right:ident, $zeros:tt, $nan:ident) => {
         if $left == $right {
             bytemuck::cast($left.to_bits() $zeros $right.to_bits())
-        } else if $left $wins $right || $left.is_nan() {
+        } else if $left $wins $right || $nan.is_nan() {
             $left
         } else {
             $right
@@ -73,8 +76,10 @@ kernels! {
     signed_max(l, r) = l.max(r); for u8: i8, u16: i16, u32: i32, u64: i64, u128: i128;
     sum(l, r) = l + r; for f32: f32, f64: f64, c32: Complex<f32>, c64: Complex<f64>;
     product(l, r) = l * r; for f32: f32, f64: f64, c32: Complex<f32>, c64: Complex<f64>;
-    min(l, r) = extreme!(l < r, |); for f32: f32, f64: f64;
-    max(l, r) = extreme!(l > r, &); for f32: f32, f64: f64;
+    min(l, r) = extreme!(l < r, |, l); for f32: f32, f64: f64;
+    max(l, r) = extreme!(l > r, &, l); for f32: f32, f64: f64;
+    nan_min(l, r) = extreme!(l < r, |, r); for f32: f32, f64: f64;
+    nan_max(l, r) = extreme!(l > r, &, r); for f32: f32, f64: f64;
 }
 
 static F16: Wide = Wide {
@@ -142,12 +147,16 @@ impl Kernel<'static> {
             (Min, Kind::Float, 8) => min::f64,
             (Max, Kind::Float, 4) => max::f32,
             (Max, Kind::Float, 8) => max::f64,
+            (NanMin, Kind::Float, 4) => nan_min::f32,
+            (NanMin, Kind::Float, 8) => nan_min::f64,
+            (NanMax, Kind::Float, 4) => nan_max::f32,
+            (NanMax, Kind::Float, 8) => nan_max::f64,
             (Sum, Kind::Signed | Kind::Unsigned, _) => integer!(wrapping_sum),
             (Product, Kind::Signed | Kind::Unsigned, _) => integer!(wrapping_product),
-            (Min, Kind::Signed, _) => integer!(signed_min),
-            (Max, Kind::Signed, _) => integer!(signed_max),
-            (Min, Kind::Unsigned | Kind::Bool, _) => integer!(unsigned_min),
-            (Max, Kind::Unsigned | Kind::Bool, _) => integer!(unsigned_max),
+            (Min | NanMin, Kind::Signed, _) => integer!(signed_min),
+            (Max | NanMax, Kind::Signed, _) => integer!(signed_max),
+            (Min | NanMin, Kind::Unsigned | Kind::Bool, _) => integer!(unsigned_min),
+            (Max | NanMax, Kind::Unsigned | Kind::Bool, _) => integer!(unsigned_max),
             (And, Kind::Signed | Kind::Unsigned | Kind::Bool, _) => integer!(and),
             (Or, Kind::Signed | Kind::Unsigned | Kind::Bool, _) => integer!(or),
             (Xor, Kind::Signed | Kind::Unsigned | Kind::Bool, _) => integer!(xor),

@@ -28,6 +28,23 @@ pub(crate) struct Wide {
     pub narrow: Convert,
 }
 
+impl Wide {
+    /// Widens `from` into `to`.
+    ///
+    /// # Safety
+    ///
+    /// `T` is the small type, and `W` the wide one.
+    pub unsafe fn widen_all<'w, T, W>(&self, from: &[T], to: &'w mut Vec<W>) -> &'w mut [W]
+    where
+        W: bytemuck::Zeroable,
+    {
+        to.resize_with(from.len(), W::zeroed);
+        // SAFETY: the caller's promise, and the two are equally long.
+        unsafe { (self.widen)(to.as_mut_ptr().cast(), from.as_ptr().cast(), from.len()) };
+        to
+    }
+}
+
 /// An operator for one element type.
 #[derive(Clone, Copy)]
 pub struct Kernel<'a> {

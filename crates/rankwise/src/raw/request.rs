@@ -44,6 +44,22 @@ operations! {
     AllToAllValue "all_to_all_value",
     ReduceValue "reduce_value",
     AllReduceValue "all_reduce_value",
+    ExactSum "exact_sum",
+    ExactMean "exact_mean",
+    ExactNorm "exact_norm",
+    ExactDot "exact_dot",
+    ExactSumAlong "exact_sum_along",
+    ExactMeanAlong "exact_mean_along",
+    ExactMerge "exact_merge",
+    ReduceShards "reduce_shards",
+    ArgMinShards "arg_min_shards",
+    ArgMaxShards "arg_max_shards",
+    AllReduceArgMin "all_reduce_arg_min",
+    AllReduceArgMax "all_reduce_arg_max",
+    AllReduceMean "all_reduce_mean",
+    AllReduceBatch "all_reduce_batch",
+    ScatterPieces "scatter_pieces",
+    AllToAllPieces "all_to_all_pieces",
 }
 
 impl From<Collective> for Operation {
@@ -92,7 +108,7 @@ impl fmt::Display for Site<'_> {
 }
 
 /// What the user passed to a call that sends something else, as an exact sum sends integers.
-pub trait Subject: fmt::Display + Sync {
+pub trait Subject: fmt::Display {
     /// Ranks must agree on this. Subjects whose digests differ must be displayed differently.
     fn digest(&self) -> u32;
 }

@@ -1,8 +1,10 @@
 //! A user's call that is made of one or more of the core's collectives.
 
-use super::World;
-use crate::raw::{Operation, Request, Site, Subject};
-use crate::{Error, ErrorKind};
+use super::{World, sending};
+use crate::array::sealed::Owned;
+use crate::raw::{Collective, ElementType, Operation, Request, Site, Subject};
+use crate::{Element, Error, ErrorKind, Result};
+use std::fmt::{self, Formatter};
 
 /// Gives each of those collectives the user's name for the call, and the user's line.
 #[derive(Clone, Copy)]
@@ -22,10 +24,32 @@ impl World {
 }
 
 impl<'a> Composite<'a> {
-    /// Makes `request` a part of this call.
+    /// The same call, in which the ranks must also agree on `subject`.
     #[inline]
-    pub fn part(self, request: Request<'a>) -> Request<'a> {
+    pub fn about(self, subject: &'a dyn Subject) -> Self {
+        Self { subject: Some(subject), ..self }
+    }
+
+    #[inline]
+    pub fn run(self, request: Request<'a>) -> Result<()> {
+        self.world.run(self.adopt(request))
+    }
+
+    #[inline]
+    pub fn run_fresh<O: Owned>(self, request: Request<'a>) -> Result<Option<O>> {
+        self.world.run_fresh(self.adopt(request))
+    }
+
+    #[inline]
+    fn adopt(self, request: Request<'a>) -> Request<'a> {
         Request { operation: self.operation, site: self.site, subject: self.subject, ..request }
+    }
+
+    /// Fails a call that opens with an all-reduce, on every rank, for a fault in this one's arguments.
+    #[cold]
+    pub fn object(self, fault: &str) -> Error {
+        let request = Request { objection: Some(fault), ..sending(Collective::AllReduce, &0u8) };
+        self.run(request).expect_err("an objection fails the call")
     }
 
     /// Fails the group for a disagreement that this rank has found after the data has moved.
@@ -36,4 +60,45 @@ impl<'a> Composite<'a> {
         let text = format!("ranks disagree in call {call}, {operation} at {site}: {fault}");
         world.group.fail(Error::new(ErrorKind::Mismatch, Some(culprit), text).in_call(call))
     }
+}
+
+/// A subject: its digest, and a way to display it.
+pub(super) struct Described<F: Fn(&mut Formatter) -> fmt::Result>(pub u32, pub F);
+
+impl<F: Fn(&mut Formatter) -> fmt::Result> Subject for Described<F> {
+    fn digest(&self) -> u32 {
+        self.0
+    }
+}
+
+impl<F: Fn(&mut Formatter) -> fmt::Result> fmt::Display for Described<F> {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        self.1(f)
+    }
+}
+
+/// The subject that `words` identify and `display` shows.
+#[inline]
+pub(super) fn subject(
+    words: impl IntoIterator<Item = usize>,
+    display: impl Fn(&mut Formatter) -> fmt::Result,
+) -> impl Subject {
+    Described(digest(words), display)
+}
+
+/// The subject of a call whose ranks need only have the same type of element.
+#[inline]
+pub(super) fn typed<T: Element>() -> impl Subject {
+    let element = ElementType::of::<T>();
+    subject([element.kind as usize, element.size], move |f| write!(f, "{element}"))
+}
+
+/// Unlike the standard library's hashes, it is the same in every build and on every machine.
+#[inline]
+pub(super) fn digest(words: impl IntoIterator<Item = usize>) -> u32 {
+    const ODD: u64 = 0x9e37_79b9_7f4a_7c15;
+    let mix = |state: u64, word: u64| (state.rotate_left(29) ^ word).wrapping_mul(ODD);
+    // Sign extension makes `usize::MAX` one word whatever its width.
+    let state = words.into_iter().fold(ODD, |state, word| mix(state, word as isize as u64));
+    (mix(state, 0) >> 32) as u32
 }

@@ -1,12 +1,18 @@
 //! What users call: a rank's view of its group.
 
 mod agree;
+mod batch;
 mod composite;
+mod exact;
+mod extremes;
 mod launch;
+mod mean;
 mod moving;
 mod panics;
+mod pieces;
 mod reducing;
 mod routing;
+mod shards;
 mod threads;
 mod values;
 
@@ -14,6 +20,7 @@ use crate::array::sealed;
 use crate::executor::Group;
 use crate::raw::{Collective, Destination, ElementType, Operation, Request, Site, Tuning};
 use crate::{Element, Error, ErrorKind, Input, Result, SharedArray};
+pub use batch::Batch;
 pub use launch::init;
 use ndarray::{Dimension, IntoDimension};
 pub(crate) use panics::last_panic;

@@ -218,14 +218,14 @@ impl Composite<'_> {
     fn ship(self, collective: Collective, parcel: Packed, root: usize) -> Result<Option<Parcel>> {
         let (nothing, mut lengths) = (Parcel::default(), Vec::new());
         let sent = parcel.as_ref().unwrap_or(&nothing);
-        let bytes = self.world.run_fresh(self.part(Request {
+        let bytes = self.run_fresh(Request {
             root,
             chosen: collective.splits(),
             lengths: &sent.lengths,
             objection: parcel.as_ref().err().map(String::as_str),
             received: Some(&mut lengths),
             ..sending(collective, &sent.bytes)
-        }))?;
+        })?;
         Ok(bytes.map(|bytes| Parcel { bytes, lengths }))
     }
 

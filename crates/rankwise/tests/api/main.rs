@@ -2,14 +2,19 @@
 
 mod agreement;
 mod algorithms;
+mod batches;
+mod exact;
 mod failure;
 mod kinds;
 mod layouts;
 #[cfg(target_os = "linux")]
 mod linux;
 mod operators;
+mod pieces;
 mod routes;
+mod shards;
 mod signatures;
+mod statistics;
 mod support;
 mod thresholds;
 mod trial;

@@ -2,6 +2,7 @@
 
 use rankwise::{Error, ErrorKind, Result, World};
 use rankwise_testkit::{in_this_process, processes};
+use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Setup {
@@ -42,6 +43,25 @@ pub fn on_sizes(sizes: &[usize], body: impl Fn(&World) -> Result<()> + Sync) {
 pub fn everywhere(body: impl Fn(&World) -> Result<()> + Sync) {
     on_sizes(&[1, 2, 3, 5], &body);
     run(Setup::Hybrid(3, 2), &body);
+}
+
+/// Runs `attempt` on three ranks, and tells rank 1 that it is the odd one out. All must get an error
+/// of this `kind` that blames that rank, and has all these `parts` in its message.
+pub fn fails(kind: ErrorKind, parts: &[&str], attempt: impl Fn(&World, bool) -> Result<()> + Sync) {
+    on_sizes(&[3], |world| {
+        let error = attempt(world, world.rank() == 1).unwrap_err();
+        assert_eq!((error.kind(), error.rank()), (kind, Some(1)), "{error}");
+        assert!(parts.iter().all(|part| error.to_string().contains(part)), "{error}");
+        Ok(())
+    });
+}
+
+/// Cuts `0..len` into `count` ranges at places that depend on `seed`. Some are often empty.
+pub fn uneven(len: usize, count: usize, seed: usize) -> Vec<Range<usize>> {
+    let cut = |index| (noise(seed, index) as usize >> 8) % (len + len / 4 + 1);
+    let mut cuts: Vec<_> = (1..count).map(|index| cut(index).min(len)).chain([0, len]).collect();
+    cuts.sort_unstable();
+    cuts.windows(2).map(|ends| ends[0]..ends[1]).collect()
 }
 
 /// Well-mixed bits that any rank can work out for any other.

@@ -1,11 +1,11 @@
 //! The collectives on serde values.
 
-use crate::support::{Setup, everywhere, noise, on_sizes, run, tree};
+use crate::support::{Setup, everywhere, fails, noise, on_sizes, run, tree};
 use rankwise::ndarray::Array2;
 use rankwise::{ErrorKind, Result, World};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
 #[serde(untagged)]
@@ -71,16 +71,16 @@ fn closures_combine_in_the_promised_order() {
 
 #[test]
 fn no_rank_decodes_more_than_a_few_large_values() {
-    thread_local!(static DECODED: AtomicUsize = const { AtomicUsize::new(0) });
+    thread_local!(static DECODED: Cell<usize> = const { Cell::new(0) });
     #[derive(Serialize, Deserialize)]
     struct Large(#[serde(deserialize_with = "counted")] Vec<u8>);
     fn counted<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
-        DECODED.with(|count| count.fetch_add(1, Relaxed));
+        DECODED.set(DECODED.get() + 1);
         Vec::deserialize(deserializer)
     }
     run(Setup::Threads(32), |world| {
         world.all_reduce_value(Large(vec![0; 100_000]), |left, _| left)?;
-        assert!(DECODED.with(|count| count.load(Relaxed)) <= 6);
+        assert!(DECODED.get() <= 6);
         Ok(())
     });
 }
@@ -113,36 +113,30 @@ type Attempt = fn(&World) -> Result<()>;
 #[test]
 fn a_fault_in_one_ranks_values_fails_the_call_on_all() {
     use Fickle::*;
+    let refused = |name, complaint, attempt: Attempt| {
+        fails(ErrorKind::InvalidArgument, &[name, complaint, file!()], |world, _| attempt(world));
+    };
     let refusal = "its value will not encode: not today";
-    let cases: [(&str, &str, Attempt); 8] = [
-        ("broadcast_value", refusal, |world| world.broadcast_value(Some(Refuses), 1).map(drop)),
-        ("broadcast_value", "has no value", |world| world.broadcast_value(None::<u8>, 1).map(drop)),
-        ("scatter_value", "2 values for 4 ranks", |world| {
-            world.scatter_value(Some(vec![1, 2]), 1).map(drop)
-        }),
-        ("all_to_all_value", "5 values for 4 ranks", |world| {
-            world.all_to_all_value(vec![(); 4 + world.rank() % 3 % 2]).map(drop)
-        }),
-        ("gather_value", refusal, |world| world.gather_value(&fickle(world, Refuses), 0).map(drop)),
-        ("all_gather_value", refusal, |world| {
-            world.all_gather_value(&fickle(world, Refuses)).map(drop)
-        }),
-        ("reduce_value", refusal, |world| {
-            world.reduce_value(fickle(world, Refuses), |left, _| left, 0).map(drop)
-        }),
-        ("reduce_value", "root 4 is not one of", |world| {
-            world.reduce_value(0, |left, _| left, 4 * (world.rank() == 1) as usize).map(drop)
-        }),
-    ];
-    for (name, complaint, attempt) in cases {
-        on_sizes(&[4], |world| {
-            let error = attempt(world).unwrap_err();
-            assert_eq!((error.kind(), error.rank()), (ErrorKind::InvalidArgument, Some(1)));
-            let text = error.to_string();
-            assert!([name, complaint, file!()].iter().all(|part| text.contains(part)), "{text}");
-            Ok(())
-        });
-    }
+    refused("broadcast_value", refusal, |world| world.broadcast_value(Some(Refuses), 1).map(drop));
+    refused("broadcast_value", "no value", |world| world.broadcast_value(None::<u8>, 1).map(drop));
+    refused("scatter_value", "2 values for 3 ranks", |world| {
+        world.scatter_value(Some(vec![1, 2]), 1).map(drop)
+    });
+    refused("all_to_all_value", "4 values for 3 ranks", |world| {
+        world.all_to_all_value(vec![(); 3 + world.rank() % 2]).map(drop)
+    });
+    refused("gather_value", refusal, |world| {
+        world.gather_value(&fickle(world, Refuses), 0).map(drop)
+    });
+    refused("all_gather_value", refusal, |world| {
+        world.all_gather_value(&fickle(world, Refuses)).map(drop)
+    });
+    refused("reduce_value", refusal, |world| {
+        world.reduce_value(fickle(world, Refuses), |left, _| left, 0).map(drop)
+    });
+    refused("reduce_value", "root 3 is not one of", |world| {
+        world.reduce_value(0, |left, _| left, 3 * (world.rank() % 2)).map(drop)
+    });
 }
 
 #[test]

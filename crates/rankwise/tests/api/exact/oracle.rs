@@ -10,13 +10,13 @@ use rankwise::exact::Accumulator;
 const SCALE: usize = 2148;
 
 #[derive(Clone, Copy)]
-struct Format {
+pub struct Format {
     fraction_bits: u32,
     exponent_bits: u32,
 }
 
-const DOUBLE: Format = Format { fraction_bits: 52, exponent_bits: 11 };
-const SINGLE: Format = Format { fraction_bits: 23, exponent_bits: 8 };
+pub const DOUBLE: Format = Format { fraction_bits: 52, exponent_bits: 11 };
+pub const SINGLE: Format = Format { fraction_bits: 23, exponent_bits: 8 };
 
 impl Format {
     fn infinity(self) -> u64 {
@@ -95,7 +95,7 @@ impl Oracle {
         (!special.is_finite() || self.total.sign() == Sign::NoSign).then_some(special)
     }
 
-    fn divided(&self, format: Format, n: u64) -> u64 {
+    pub fn divided(&self, format: Format, n: u64) -> u64 {
         if let Some(special) = self.as_special() {
             return format.bits_of_special(special / n as f64);
         }
@@ -105,7 +105,7 @@ impl Oracle {
         })
     }
 
-    fn sqrt(&self, format: Format) -> u64 {
+    pub fn sqrt(&self, format: Format) -> u64 {
         let negative = (self.total.sign() == Sign::Minus).then_some(-1.0);
         if let Some(special) = self.as_special().or(negative) {
             return format.bits_of_special(special.sqrt());

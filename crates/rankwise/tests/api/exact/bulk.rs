@@ -2,8 +2,8 @@
 
 use rankwise::exact::{Accumulator, Float};
 
-use crate::data::{Random, SPECIALS};
-use crate::oracle::{Oracle, power_of_two};
+use super::data::{Random, SPECIALS};
+use super::oracle::{Oracle, power_of_two};
 
 /// Adds `0..len` in pieces, and merges those in any order.
 fn in_pieces(

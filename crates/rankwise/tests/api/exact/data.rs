@@ -1,6 +1,6 @@
 //! Seeded data that is hard on an accumulator.
 
-use crate::oracle::power_of_two;
+use super::oracle::power_of_two;
 
 pub const SPECIALS: [f64; 5] = [0.0, -0.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN];
 

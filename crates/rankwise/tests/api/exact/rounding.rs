@@ -2,8 +2,8 @@
 
 use rankwise::exact::Accumulator;
 
-use crate::data::{Random, SPECIALS};
-use crate::oracle::{Oracle, power_of_two};
+use super::data::{Random, SPECIALS};
+use super::oracle::{Oracle, power_of_two};
 
 fn dot(pairs: &[(f64, f64)]) -> Accumulator {
     let mut total = Accumulator::new();

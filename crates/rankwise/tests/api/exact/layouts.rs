@@ -4,8 +4,8 @@ use ndarray::{Array2, ArrayD, ArrayRef, Axis, IxDyn, Slice, array};
 use num_complex::Complex;
 use rankwise::exact::{Accumulator, Float, add_along, complex_sum, sums_along};
 
-use crate::data::Random;
-use crate::oracle::{Oracle, power_of_two};
+use super::data::Random;
+use super::oracle::{Oracle, power_of_two};
 
 const SHAPES: [&[usize]; 16] = [
     &[],
