@@ -1,7 +1,9 @@
 //! Lloyd's algorithm. Each rank holds some of the points, perhaps none, and all of the centres.
 //!
 //! Ties and empty clusters are settled as in scikit-learn's `KMeans(algorithm="lloyd", tol=0)`.
+//! The sums are exact, so the result has the same bits on any number of ranks.
 
+use rankwise::exact::Accumulator;
 use rankwise::ndarray::{Array2, ArrayView1, ArrayView2, Zip};
 use rankwise::{Axis, Result, World, op};
 
@@ -43,7 +45,7 @@ pub fn fit(
         let step = Step {
             iteration,
             moved: world.all_reduce(&moved, op::Sum)?,
-            inertia: world.all_reduce(&distances.iter().sum::<f64>(), op::Sum)?,
+            inertia: world.exact_sum(&distances)?,
         };
         on_step(step);
 
@@ -58,11 +60,12 @@ pub fn fit(
             fill_empty_clusters(world, &sizes, &mut members, distances)?;
             sizes = cluster_sizes(world, &members, k)?;
         }
-        centres = cluster_sums(world, points, &members, k)?;
-        for (mut centre, &size) in centres.rows_mut().into_iter().zip(&sizes) {
+        let sums = cluster_sums(world, points, &members, k)?;
+        centres = Array2::from_shape_fn(sums.dim(), |(cluster, axis)| match sizes[cluster] {
             // A cluster that is still empty has no mean, and sits out the next assignment.
-            centre.mapv_inplace(|sum| if size > 0 { sum / size as f64 } else { f64::INFINITY });
-        }
+            0 => f64::INFINITY,
+            size => sums[[cluster, axis]].divided(size as u64),
+        });
         previous = labels;
         iteration += 1;
     }
@@ -91,12 +94,13 @@ fn cluster_sums(
     points: ArrayView2<f64>,
     labels: &[usize],
     k: usize,
-) -> Result<Array2<f64>> {
-    let mut sums = Array2::zeros((k, points.ncols()));
+) -> Result<Array2<Accumulator>> {
+    let mut sums = Array2::<Accumulator>::default((k, points.ncols()));
     for (point, &label) in points.rows().into_iter().zip(labels) {
-        sums.row_mut(label).scaled_add(1.0, &point);
+        sums.row_mut(label).zip_mut_with(&point, |sum, x| *sum += x);
     }
-    world.all_reduce(&sums, op::Sum)
+    world.exact_merge(&mut sums)?;
+    Ok(sums)
 }
 
 /// Gives each empty cluster in turn the point that lies farthest from its centre, on any rank.
@@ -124,4 +128,31 @@ fn fill_empty_clusters(
 fn farthest(distances: &[f64]) -> (usize, f64) {
     let candidates = distances.iter().copied().enumerate();
     candidates.fold((0, 0.0), |best, next| if next.1 > best.1 { next } else { best })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rankwise::ndarray::s;
+
+    #[test]
+    fn the_bits_do_not_depend_on_the_number_of_ranks() {
+        let points = Array2::from_shape_fn((2000, 3), |(i, j)| ((3 * i + j) as f64).powi(2).sin());
+        // The last centre is nearest to no point, so an empty cluster has to be filled.
+        let mut centres = points.slice(s![..6, ..]).to_owned();
+        centres.row_mut(5).fill(100.0);
+        let bits = |size| {
+            let fits = rankwise::threads(size, |world| {
+                let rows = rankwise::partition(points.nrows(), size, world.rank());
+                fit(world, points.slice(s![rows, ..]), centres.clone(), 20, drop)
+            });
+            let fits = fits.unwrap();
+            let labels: Vec<_> = fits.iter().flat_map(|fit| fit.labels.clone()).collect();
+            (labels, fits[0].centres.mapv(f64::to_bits), fits[0].last_step.inertia.to_bits())
+        };
+        let alone = bits(1);
+        for size in [2, 3, 7, 16] {
+            assert!(bits(size) == alone, "{size} ranks");
+        }
+    }
 }
