@@ -49,9 +49,7 @@ pub fn everywhere(body: impl Fn(&World) -> Result<()> + Sync) {
 /// of this `kind` that blames that rank, and has all these `parts` in its message.
 pub fn fails(kind: ErrorKind, parts: &[&str], attempt: impl Fn(&World, bool) -> Result<()> + Sync) {
     on_sizes(&[3], |world| {
-        let error = attempt(world, world.rank() == 1).unwrap_err();
-        assert_eq!((error.kind(), error.rank()), (kind, Some(1)), "{error}");
-        assert!(parts.iter().all(|part| error.to_string().contains(part)), "{error}");
+        assert_error(&attempt(world, world.rank() == 1).unwrap_err(), kind, Some(1), parts);
         Ok(())
     });
 }

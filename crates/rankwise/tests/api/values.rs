@@ -1,6 +1,6 @@
 //! The collectives on serde values.
 
-use crate::support::{Setup, everywhere, fails, noise, on_sizes, run, tree};
+use crate::support::{Setup, assert_error, everywhere, fails, noise, on_sizes, run, tree};
 use rankwise::ndarray::Array2;
 use rankwise::{ErrorKind, Result, World};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -157,11 +157,8 @@ fn a_value_that_will_not_decode_is_a_mismatch_that_sticks() {
             _ => world.gather_value(&7u32, 0).map(drop),
         };
         assert_eq!(gathered.is_err(), world.rank() == 0);
-        let error = world.barrier().unwrap_err();
-        assert_eq!((error.kind(), error.rank()), (ErrorKind::Mismatch, Some(2)));
-        let text = error.to_string();
         let parts = ["call 1, gather_value", file!(), "cannot decode rank 2's value as u32"];
-        assert!(parts.iter().all(|part| text.contains(part)), "{text}");
+        assert_error(&world.barrier().unwrap_err(), ErrorKind::Mismatch, Some(2), &parts);
         Ok(())
     });
 }
@@ -179,8 +176,7 @@ fn a_caught_panic_leaves_nobody_waiting() {
             let outcome = catch_unwind(AssertUnwindSafe(|| attempt(world)));
             assert_eq!(outcome.is_err(), world.rank() == culprit);
             let error = outcome.unwrap_or_else(|_| world.barrier()).unwrap_err();
-            assert_eq!((error.kind(), error.rank()), (ErrorKind::RankFailed, Some(culprit)));
-            assert!(error.to_string().contains("boom"), "{error}");
+            assert_error(&error, ErrorKind::RankFailed, Some(culprit), &["boom"]);
             Ok(())
         });
     }
