@@ -13,7 +13,7 @@ fn shortest_sleep(member: &mut Member, awaited: Option<usize>, ring: fn(&Member)
         let link = &member.link;
         // These waits ring no bell, and set no alarm.
         let meet_quietly = |round| {
-            link.publish(call, round, []);
+            link.publish(call, round, &[]);
             while link.posted(1 - link.rank(), call, round).is_none() {
                 std::thread::yield_now();
             }
@@ -39,13 +39,13 @@ fn a_ring_between_the_alarm_and_the_sleep_is_not_lost() {
     on_every_link(&[2], |member| {
         let unwoken = shortest_sleep(member, None, |_| ());
         for awaited in [None, Some(1)] {
-            let woken = shortest_sleep(member, awaited, |member| member.link.wake([0]));
+            let woken = shortest_sleep(member, awaited, |member| member.link.wake(&[0]));
             assert!(member.rank() == 1 || woken < unwoken / 2, "{woken:?} against {unwoken:?}");
         }
-        let post = |member: &Member| member.link.publish(member.call, 5, [0]);
+        let post = |member: &Member| member.link.publish(member.call, 5, &[0]);
         let woken = shortest_sleep(member, Some(1), post);
         assert!(member.rank() == 1 || woken < unwoken / 2, "{woken:?} against {unwoken:?}");
-        let by_another = shortest_sleep(member, Some(0), |member| member.link.wake([0]));
+        let by_another = shortest_sleep(member, Some(0), |member| member.link.wake(&[0]));
         assert!(member.rank() == 1 || by_another > Duration::from_millis(5));
     });
 }
@@ -70,7 +70,7 @@ fn a_rank_that_is_asleep_is_woken() {
                 Alarm::set(member.link.endpoint(), Some(1)).sleep();
             } else {
                 std::thread::sleep(Duration::from_millis(1));
-                member.link.wake([0]);
+                member.link.wake(&[0]);
             }
             start.elapsed()
         });
