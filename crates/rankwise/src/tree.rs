@@ -36,21 +36,27 @@ impl<'a, T: Element, W: Element> Tree<'a, T, W> {
     ///
     /// The kernel is made for `T`. `W` is its wide type if it has one, and else `T`.
     pub unsafe fn new(elements: Elements<'a, T>, kernel: Kernel<'a>) -> Self {
-        let pairs = Pairs { kernel, sides: Vec::new(), count: 0 };
+        let room = elements.len().min(2 * RUN);
+        let (mut sides, base) = aligned(room);
+        sides.resize(base + room, W::zeroed());
+        let pairs = Pairs { kernel, sides, base, count: 0 };
         Self { elements, leaves: Default::default(), pairs }
     }
 
     /// The totals of this rank's subtrees, if its elements come at `start` in the whole list.
     pub fn own_totals(&mut self, start: usize) -> Vec<W> {
-        let mut totals = Vec::with_capacity(self.elements.len().min(4 * RUN));
-        for subtree in subtrees(start..start + self.elements.len()) {
-            let done = totals.len();
-            self.push_run(subtree.start - start..subtree.end - start, &mut totals);
-            while totals.len() - done > 1 {
-                self.pairs.halve(&mut totals, done);
+        let len = self.elements.len();
+        // Each level of the recursion holds one run, and the deepest two.
+        let (mut stack, base) = aligned(len.min(RUN * (2 + (len / RUN + 1).ilog2() as usize)));
+        let total = |subtree: Range<usize>| {
+            stack.truncate(base);
+            self.push_run(subtree.start - start..subtree.end - start, &mut stack);
+            while stack.len() > base + 1 {
+                self.pairs.halve(&mut stack, base);
             }
-        }
-        totals
+            stack[base]
+        };
+        subtrees(start..start + len).map(total).collect()
     }
 
     /// The result, from all the ranks' totals in order and the lengths of their stretches.
@@ -108,8 +114,9 @@ impl<'a, T: Element, W: Element> Tree<'a, T, W> {
 struct Pairs<'a, W> {
     /// Combines elements of type `W`.
     kernel: Kernel<'a>,
-    /// `count` lefts, then as many rights.
+    /// From `base` on, `count` lefts and then as many rights.
     sides: Vec<W>,
+    base: usize,
     count: usize,
 }
 
@@ -123,16 +130,13 @@ impl<W: Element> Pairs<'_, W> {
 
     fn take(&mut self, neighbours: &[W]) {
         self.count = neighbours.len() / 2;
-        if self.sides.len() < neighbours.len() {
-            self.sides.resize(neighbours.len(), W::zeroed());
-        }
-        let (lefts, rights) = self.sides.split_at_mut(self.count);
+        let (lefts, rights) = self.sides[self.base..].split_at_mut(self.count);
         unzip(neighbours.as_chunks().0, lefts, rights);
     }
 
     fn push_totals(&self, totals: &mut Vec<W>) {
         totals.reserve(self.count);
-        let (lefts, rights) = self.sides.split_at(self.count);
+        let (lefts, rights) = self.sides[self.base..].split_at(self.count);
         // SAFETY: each side has `count` elements, and there is room for as many totals.
         unsafe {
             let out = totals.spare_capacity_mut().as_mut_ptr().cast();
@@ -156,6 +160,17 @@ impl<W: Element> Pairs<'_, W> {
         // SAFETY: the caller's promise, and the kernel is for `W`.
         unsafe { combine(context, out.cast(), null_mut(), lefts.cast(), rights.cast(), count) }
     }
+}
+
+/// A vector with room for `room` more elements, and its length: enough padding for the next to start
+/// a cache line, if that can be done. Vectors that straddle lines take twice as long.
+fn aligned<W: Element>(room: usize) -> (Vec<W>, usize) {
+    const LINE: usize = 64;
+    let most = LINE / size_of::<W>().max(1);
+    let mut vector = Vec::<W>::with_capacity(most + room);
+    let padding = vector.as_ptr().align_offset(LINE).min(most);
+    vector.resize(padding, W::zeroed());
+    (vector, padding)
 }
 
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]

@@ -59,8 +59,9 @@ impl<T: Element> Resize for Vec<T> {
 }
 
 impl<T: Element> sealed::Owned for Vec<T> {
-    fn zeros(shape: &[usize]) -> Self {
-        bytemuck::zeroed_vec(shape[0])
+    #[inline]
+    fn from_elements(_: &[usize], elements: Vec<T>) -> Self {
+        elements
     }
 
     #[inline]

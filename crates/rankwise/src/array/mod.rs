@@ -47,9 +47,9 @@ pub(crate) mod sealed {
         }
     }
 
-    pub trait Owned: Sized {
-        /// In row-major order. `shape` has as many axes as this type takes.
-        fn zeros(shape: &[usize]) -> Self;
+    pub trait Owned: super::Input + Sized {
+        /// `elements` fill `shape` in row-major order, and it has as many axes as this type takes.
+        fn from_elements(shape: &[usize], elements: Vec<Self::Element>) -> Self;
 
         /// Makes the array that `call` writes. `None` if it gives this rank nothing.
         ///

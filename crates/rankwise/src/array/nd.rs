@@ -88,16 +88,15 @@ macro_rules! owners {
 owners!(Array<T, D>, ArcArray<T, D>, CowArray<'_, T, D>);
 
 impl<T: Element, D: Dimension> sealed::Owned for Array<T, D> {
-    fn zeros(shape: &[usize]) -> Self {
-        let zeros = bytemuck::zeroed_vec(shape.iter().product());
-        Self::from_shape_vec(dimension::<D>(shape), zeros).expect("the shape was counted")
+    #[inline]
+    fn from_elements(shape: &[usize], elements: Vec<T>) -> Self {
+        Self::from_shape_vec(dimension::<D>(shape), elements).expect("the shape was counted")
     }
 
     #[inline]
     unsafe fn receive(call: impl FnOnce(Destination) -> Result<bool>) -> Result<Option<Self>> {
         // SAFETY: the caller's promise.
-        Ok(unsafe { Fresh::receive(D::NDIM, call) }?.map(|Fresh { elements, shape }| {
-            Self::from_shape_vec(dimension::<D>(&shape), elements).expect("the shape was counted")
-        }))
+        Ok(unsafe { Fresh::receive(D::NDIM, call) }?
+            .map(|Fresh { elements, shape }| Self::from_elements(&shape, elements)))
     }
 }

@@ -27,8 +27,8 @@ impl<T: Element> sealed::Output for T {
 
 impl<T: Element> sealed::Owned for T {
     #[inline]
-    fn zeros(_: &[usize]) -> Self {
-        T::zeroed()
+    fn from_elements(_: &[usize], elements: Vec<T>) -> Self {
+        elements[0]
     }
 
     #[inline]

@@ -60,6 +60,13 @@ impl Accumulator {
         Self { limbs: Limbs::ZERO, seen: Seen::NOTHING }
     }
 
+    /// Drops all the terms. This is quicker than making a new accumulator.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.limbs.clear();
+        self.seen = Seen::NOTHING;
+    }
+
     /// Adds one term. For an array, [`add_all`](Self::add_all) is several times faster.
     #[inline]
     pub fn add<T: Float>(&mut self, x: T) {

@@ -32,12 +32,20 @@ impl Limbs {
     pub const ZERO: Self =
         Self { limbs: [0; LIMBS], start: LIMBS, end: 0, room: ADDITIONS_PER_CARRY };
 
-    /// The number whose limbs from `start` on are `limbs`, which may hold any values.
-    pub fn from_window(start: usize, limbs: &[i64]) -> Self {
-        let mut number = Self { start, end: start + limbs.len(), ..Self::ZERO };
-        number.limbs[start..][..limbs.len()].copy_from_slice(limbs);
-        number.carry();
-        number
+    /// Becomes the number whose limbs from `start` on are `limbs`, which may hold any values.
+    #[inline]
+    pub fn set_window(&mut self, start: usize, limbs: &[i64]) {
+        self.clear();
+        (self.start, self.end) = (start, start + limbs.len());
+        self.limbs[start..][..limbs.len()].copy_from_slice(limbs);
+        self.carry();
+    }
+
+    /// Becomes zero. Unlike assigning [`ZERO`](Self::ZERO), it touches only the limbs in use.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.limbs[self.start.min(self.end)..self.end].fill(0);
+        (self.start, self.end, self.room) = (LIMBS, 0, ADDITIONS_PER_CARRY);
     }
 
     /// Adds `mantissa` × 2^`exponent`, where |`mantissa`| < 2^53.
@@ -78,12 +86,17 @@ impl Limbs {
         }
         self.room -= 1;
         if self.room == 0 {
-            self.carry();
+            self.carry_now_and_then();
         }
     }
 
-    /// Brings every limb back to a digit.
     #[cold]
+    fn carry_now_and_then(&mut self) {
+        self.carry();
+    }
+
+    /// Brings every limb back to a digit.
+    #[inline]
     fn carry(&mut self) {
         let mut carry = 0;
         for index in self.reach() {

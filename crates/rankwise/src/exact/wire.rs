@@ -11,7 +11,7 @@
 use std::ops::Range;
 
 use super::Accumulator;
-use super::limbs::{self, DIGIT_BITS, Limbs, MIN_EXPONENT};
+use super::limbs::{self, DIGIT_BITS, MIN_EXPONENT};
 use super::term::Seen;
 
 /// The number of digits in a total. Windows lie within `0..LIMBS`.
@@ -73,10 +73,11 @@ impl Accumulator {
         }
     }
 
-    /// Reads what [`to_window`](Self::to_window) wrote, or a sum of such, if the words [`suffice`].
-    pub(crate) fn from_window(window: Range<usize>, words: &[i64]) -> Self {
+    /// Becomes what [`to_window`](Self::to_window) wrote, or a sum of such, if the words [`suffice`].
+    pub(crate) fn set_window(&mut self, window: Range<usize>, words: &[i64]) {
         check(&window, words);
-        Self { limbs: Limbs::from_window(window.start, &words[FLAG_WORDS..]), seen: seen(words) }
+        self.limbs.set_window(window.start, &words[FLAG_WORDS..]);
+        self.seen = seen(words);
     }
 
     fn for_each_digit(&self, visit: impl FnMut(usize, i64)) {
@@ -127,7 +128,10 @@ mod tests {
     const WORDS: usize = FLAG_WORDS + LIMBS;
 
     fn read(window: Range<usize>, words: &[i64]) -> Option<Accumulator> {
-        suffice(words).then(|| Accumulator::from_window(window, words))
+        // What was there before must leave no trace.
+        let mut merged = total(&[1e-300, -1e300, f64::NAN]);
+        merged.set_window(window, words);
+        suffice(words).then_some(merged)
     }
 
     fn total(terms: &[f64]) -> Accumulator {
@@ -182,7 +186,7 @@ mod tests {
                     expected += BigInt::from(m) << (s + t - MIN_EXPONENT);
                 }
             }
-            let whole = Accumulator::from_window(0..LIMBS, &reduced(&totals, 0..LIMBS));
+            let whole = read(0..LIMBS, &reduced(&totals, 0..LIMBS)).unwrap();
             prop_assert_eq!(value(&whole), expected);
             prop_assert_eq!(words(&whole), words(&totals.iter().sum()));
 
@@ -202,10 +206,10 @@ mod tests {
     #[test]
     fn the_most_ranks_with_the_largest_digits() {
         for digit in [-1 << 43, (1 << 43) - 1] {
-            let one =
-                Accumulator { limbs: Limbs::from_window(40, &[digit; 5]), seen: Seen::FINITE };
+            let mut one = total(&[1.0]);
+            one.limbs.set_window(40, &[digit; 5]);
             assert_eq!(words(&one)[FLAG_WORDS + 40..][..5], [digit; 5]);
-            let all = Accumulator::from_window(0..LIMBS, &words(&one).map(|word| word * MAX_RANKS));
+            let all = read(0..LIMBS, &words(&one).map(|word| word * MAX_RANKS)).unwrap();
             assert_eq!(value(&all), value(&one) * MAX_RANKS);
         }
     }
@@ -221,7 +225,7 @@ mod tests {
                 let sum: [_; WORDS] =
                     std::array::from_fn(|i| x[i] * (MAX_RANKS - others) + y[i] * others);
                 let merged: Accumulator = [&a, if others > 0 { &b } else { &a }].into_iter().sum();
-                let actual = Accumulator::from_window(0..LIMBS, &sum);
+                let actual = read(0..LIMBS, &sum).unwrap();
                 assert_eq!(actual.round::<f64>().to_bits(), merged.round::<f64>().to_bits());
             }
         }

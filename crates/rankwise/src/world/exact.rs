@@ -8,7 +8,7 @@ use crate::exact::wire::{FLAG_WORDS, LIMBS, suffice, window_for};
 use crate::exact::{Accumulator, Float, Number, Parts, add_along};
 use crate::raw::{Collective, ElementType, Operation};
 use crate::{Axis, Input, Result, op};
-use ndarray::{Array, ArrayD, ArrayRef, ArrayViewD, ArrayViewMutD, RemoveAxis};
+use ndarray::{Array, ArrayRef, ArrayViewD, ArrayViewMutD, RemoveAxis};
 use smallvec::{SmallVec, smallvec};
 use std::ops::Range;
 
@@ -211,7 +211,7 @@ impl Composite<'_> {
             return Ok(None);
         }
         for (total, words) in totals.iter_mut().zip(words.chunks_exact(each)) {
-            **total = Accumulator::from_window(window.clone(), words);
+            total.set_window(window.clone(), words);
         }
         Ok(Some(words[last] as u64))
     }
@@ -237,29 +237,36 @@ impl Composite<'_> {
             });
         let mut results = Array::from_elem(piece.raw_dim().remove_axis(axis), T::zeroed());
         let (piece, out) = (piece.view().into_dyn(), results.view_mut().into_dyn());
-        self.about(&about).along_in_blocks(piece, axis, out, finish)?;
+        let mut totals = vec![Accumulator::new(); out.len().min(BLOCK)];
+        self.about(&about).along_in_blocks(piece, axis, out, &mut totals, finish)?;
         Ok(results)
     }
 
-    /// Halves `out` until its totals are few enough. All ranks cut it alike.
+    /// Halves `out` until its totals are few enough. All ranks cut it alike. `totals` are
+    /// clear before and after.
     fn along_in_blocks<T: Float>(
         self,
         piece: ArrayViewD<T>,
         axis: Axis,
         mut out: ArrayViewMutD<T>,
+        totals: &mut [Accumulator],
         finish: fn(&Accumulator, u64) -> T,
     ) -> Result<()> {
         if let Some(cut) = out.shape().iter().position(|&n| n > 1).filter(|_| out.len() > BLOCK) {
             let middle = out.shape()[cut] / 2;
             let pieces = piece.split_at(Axis(cut + usize::from(cut >= axis.0)), middle);
             let outs = out.split_at(Axis(cut), middle);
-            self.along_in_blocks(pieces.0, axis, outs.0, finish)?;
-            return self.along_in_blocks(pieces.1, axis, outs.1, finish);
+            self.along_in_blocks(pieces.0, axis, outs.0, totals, finish)?;
+            return self.along_in_blocks(pieces.1, axis, outs.1, totals, finish);
         }
-        let mut totals = ArrayD::from_elem(out.raw_dim(), Accumulator::new());
-        add_along(&mut totals, &piece, axis);
-        let count = self.merge(&mut Vec::from_iter(&mut totals), piece.len_of(axis))?;
-        out.zip_mut_with(&totals, |result, total| *result = finish(total, count));
+        let totals = &mut totals[..out.len()];
+        let shaped = ArrayViewMutD::from_shape(out.raw_dim(), totals);
+        add_along(&mut shaped.expect("there is one for each result"), &piece, axis);
+        let count = self.merge(&mut Vec::from_iter(&mut *totals), piece.len_of(axis))?;
+        for (result, total) in out.iter_mut().zip(totals) {
+            *result = finish(total, count);
+            total.clear();
+        }
         Ok(())
     }
 }

@@ -3,8 +3,8 @@
 use super::composite::{Composite, typed};
 use super::reducing::{combining, combining_in_place};
 use super::{World, given, sending};
+use crate::array::Elements;
 use crate::array::sealed::Owned;
-use crate::array::{Elements, ElementsMut};
 use crate::op::{self, Ordered};
 use crate::raw::{Builtin, Collective, ElementType, Kernel, Operation, Request};
 use crate::{Element, Input, Result};
@@ -13,6 +13,8 @@ use multiversion::multiversion;
 
 /// The elements that are searched at a time. Only the best such block is searched for the place.
 const BLOCK: usize = 1024;
+
+const _: () = assert!(rankwise_transport::MAX_RANKS <= u16::MAX as usize, "a claim is a `u16`");
 
 impl World {
     /// For each element, the least of the ranks' values and the lowest rank that has it. As for
@@ -139,9 +141,9 @@ fn least_key<T: Ordered, const GREATEST: bool>(run: &[T]) -> T::Key {
 
 /// Claims for `rank` the places where its element is the extreme.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
-fn claim<T: Ordered>(own: &[T], extremes: &[T], rank: usize, claims: &mut [usize]) {
+fn claim<T: Ordered>(own: &[T], extremes: &[T], rank: u16, claims: &mut [u16]) {
     for ((own, extreme), claim) in own.iter().zip(extremes).zip(claims) {
-        *claim = if own.key::<false>() == extreme.key::<false>() { rank } else { usize::MAX };
+        *claim = if own.key::<false>() == extreme.key::<false>() { rank } else { u16::MAX };
     }
 }
 
@@ -156,17 +158,17 @@ impl Composite<'_> {
         let extremes: A::Owned = given(self.run_fresh(request)?);
 
         let (own, mut scratch) = (Elements::of(input), Vec::new());
-        let mut ranks = A::Indices::zeros(own.shape());
-        let mut claims = ElementsMut::of(&mut ranks);
-        let claims = claims.as_slice_mut().expect("a new array is packed");
+        let mut claims = vec![0; own.len()];
         let found = Elements::of(&extremes).as_slice().expect("a new array is packed");
         for (block, (found, claims)) in
             found.chunks(BLOCK).zip(claims.chunks_mut(BLOCK)).enumerate()
         {
             let own = own.run(block * BLOCK..block * BLOCK + found.len(), &mut scratch);
-            claim(own, found, self.world.rank(), claims);
+            claim(own, found, self.world.rank() as u16, claims);
         }
-        self.run(combining_in_place(Collective::AllReduce, claims, &op::Min))?;
+        self.run(combining_in_place(Collective::AllReduce, &mut claims, &op::Min))?;
+        let ranks =
+            A::Indices::from_elements(own.shape(), claims.into_iter().map(usize::from).collect());
         Ok((extremes, ranks))
     }
 

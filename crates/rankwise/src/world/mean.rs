@@ -29,7 +29,8 @@ impl World {
         let (call, sum) = (self.composite(Operation::AllReduceMean), sum::<A::Element>());
         if let Some(wide) = sum.wide {
             let input = Elements::of(input);
-            let mut means = A::Owned::zeros(input.shape());
+            let mut means =
+                A::Owned::from_elements(input.shape(), bytemuck::zeroed_vec(input.len()));
             call.widened_mean(wide, Some(input), ElementsMut::of(&mut means))?;
             return Ok(means);
         }
