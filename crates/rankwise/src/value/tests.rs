@@ -118,6 +118,12 @@ fn values_that_serde_buffers_survive() {
     survives([Untagged::Nothing, Untagged::Numbers(vec![0.1]), Untagged::Whole(awkward().into())]);
     survives([Internal::Nothing, Internal::Whole(awkward().into())]);
     survives([Adjacent::Nothing, Adjacent::Pair(1, awkward().into())]);
+    #[derive(Serialize, Deserialize, Debug)]
+    #[serde(untagged)]
+    enum Wide {
+        Number(u128),
+    }
+    assert!(convert::<Wide>(Wide::Number(u128::MAX)).is_err(), "serde has no buffer for it");
     survives(Flat { inner: awkward(), rest: [("other".into(), Plain::Tuple(2, 3))].into() });
 }
 
