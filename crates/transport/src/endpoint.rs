@@ -2,8 +2,10 @@
 
 use crate::departure::Departure;
 use crate::host::Host;
+use crate::mail::Ledger;
 use crate::protocol::{Bell, Status, fence};
 use crate::region::Region;
+use crate::stall::StallRecord;
 use std::sync::Arc;
 
 /// A rank. It is numbered by its place in its first group, whose region holds its bell and fate.
@@ -12,11 +14,12 @@ pub struct Endpoint {
     number: usize,
     /// The process that each rank of the first group runs in.
     processes: Arc<[u32]>,
+    ledger: Ledger,
 }
 
 impl Endpoint {
     pub(crate) fn new(first: Region, number: usize, processes: Arc<[u32]>) -> Arc<Self> {
-        Arc::new(Self { first, number, processes })
+        Arc::new(Self { first, number, processes, ledger: Ledger::default() })
     }
 
     /// The machine that this rank runs on.
@@ -29,6 +32,30 @@ impl Endpoint {
     #[inline]
     pub fn number(&self) -> usize {
         self.number
+    }
+
+    /// The number of ranks in its first group.
+    pub(crate) fn ranks(&self) -> usize {
+        self.processes.len()
+    }
+
+    #[inline]
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// The numbers of the ranks that have yet to receive mail from this one.
+    pub fn debtors(&self) -> Vec<usize> {
+        self.ledger.debts().into_iter().map(|debt| debt.0).collect()
+    }
+
+    pub(crate) fn stall_record(&self, number: usize) -> &StallRecord {
+        &self.first.seat(number).stall
+    }
+
+    /// Wakes this rank's own sleeping threads.
+    pub fn rouse(&self) {
+        self.ring_all([self.number].into_iter());
     }
 
     pub(crate) fn process(&self, number: usize) -> u32 {
@@ -47,7 +74,7 @@ impl Endpoint {
         }
         let status = self.first.seat(self.number).fate.write(departure);
         self.first.fate(self.number).leave(status);
-        self.ring_all(0..self.processes.len());
+        self.ring_all(0..self.ranks());
     }
 
     pub(crate) fn ring_all(&self, numbers: impl Iterator<Item = usize>) {

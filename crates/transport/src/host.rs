@@ -113,6 +113,11 @@ impl Host {
         self.census().ranks.fetch_add(change as u32, Relaxed);
     }
 
+    /// Has the launcher, if there is one, show the report of a long wait.
+    pub fn note_wait(&self, text: &str) {
+        self.job().inspect(|job| job.note_wait(text));
+    }
+
     /// Leaves the text of a panic where peers and the launcher find it if the process dies of it.
     pub fn note_panic(&self, text: &str) {
         if let Some(job) = self.job().filter(|_| !self.is_inherited()) {

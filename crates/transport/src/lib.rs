@@ -4,16 +4,18 @@
 //! a group share one region of memory, in which each has a seat. Threads keep that region in their
 //! own address space and processes in their [`Job`]'s memory file; nothing else differs.
 //!
-//! A link moves bytes in three ways:
+//! A link moves bytes in four ways:
 //!
 //! - a *post* is a short record that one member writes and any member reads ([`Link::draft`]);
 //! - a *stream* carries any amount, a chunk at a time, through a small ring ([`Streams`]);
-//! - a *loan* lets a peer read or write a member's own buffer ([`Loans`]).
+//! - a *loan* lets a peer read or write a member's own buffer ([`Loans`]);
+//! - *mail* goes from one member to another outside any call ([`Outbox`], [`Inbox`]).
 //!
 //! None of them blocks. A member that cannot go on waits with a [`Waiter`], and learns from
 //! [`Link::departure`] when it never will.
 
 mod buffer;
+mod commons;
 mod departure;
 mod endpoint;
 mod host;
@@ -24,25 +26,33 @@ mod job;
 mod job;
 mod link;
 mod loan;
+mod mail;
 mod note;
 mod protocol;
+mod rank_set;
 mod region;
 mod segment;
 mod spread;
+mod stall;
 mod stream;
+mod succession;
 mod wait;
 
 pub use buffer::Buffer;
+pub use commons::Commons;
 pub use departure::{Departure, Report};
 pub use endpoint::Endpoint;
 pub use host::{Host, JoinError};
 pub use job::{Job, is_in_job};
 pub use link::Link;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
+pub use mail::{BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Outbox, Record};
 pub use region::{LANES, POST_BYTES, ROUNDS};
 pub use segment::Ticket;
 pub use spread::spread;
+pub use stall::{Needs, Stall};
 pub use stream::{Rings, Streams};
+pub use succession::Recovery;
 pub use wait::{Alarm, Waiter};
 
 /// The most ranks that one host can hold in one world.

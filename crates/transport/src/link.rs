@@ -73,6 +73,20 @@ impl Link {
             .collect()
     }
 
+    /// This member's link in a new group of `members`, given by their ranks in this one.
+    ///
+    /// # Safety
+    ///
+    /// One member reserved the ticket for that many, and each of them calls this once with it.
+    pub unsafe fn subgroup(&self, ticket: Ticket, members: &[usize]) -> io::Result<Self> {
+        let rank = members.iter().position(|&member| member == self.rank);
+        let rank = rank.ok_or_else(|| io::Error::other("this rank has ended"))?;
+        // SAFETY: the caller's promise.
+        let region = unsafe { Region::attach(self.host(), ticket, members.len()) }?;
+        let numbers = members.iter().map(|&member| self.members[member]).collect();
+        Ok(Self::new(region, Arc::clone(&self.endpoint), rank, numbers))
+    }
+
     /// # Safety
     ///
     /// As for [`Region::attach`].
@@ -197,6 +211,12 @@ impl Link {
         self.region.seat(member).completed.load(Acquire)
     }
 
+    /// A quick look at whether `member` has left. It does not see a death.
+    #[inline]
+    pub fn has_left(&self, member: usize) -> bool {
+        self.region.standing(member).get() != Status::Present
+    }
+
     /// Why `member` will do nothing more in this group, if so. All that it published is visible
     /// once this has answered.
     pub fn departure(&self, member: usize) -> Option<Departure> {
@@ -214,7 +234,7 @@ impl Link {
         }
         let standing = self.region.standing(self.rank);
         let gave_up = matches!(departure, Departure::GaveUp { .. });
-        if standing.get() == Status::Present || (standing.get() == Status::GaveUp && !gave_up) {
+        if standing.get() == Status::Present || (standing.get() < Status::Finished && !gave_up) {
             self.tell_launcher(departure);
             standing.leave(self.region.seat(self.rank).farewell.write(departure));
             self.endpoint.ring_all(self.members.iter().copied());

@@ -1,8 +1,8 @@
 //! The memory that the members of one group share, and where each thing lies in it.
 //!
 //! ```text
-//! header | standings | fates | seat 0 | seat 1 | ..
-//! seat:    Seat | posts | filled and drained counters | consumed counters | staging
+//! header | succession | standings | fates | seat 0 | seat 1 | ..
+//! seat:    Seat | posts | filled and drained counters | consumed counters | mail | staging
 //! ```
 //!
 //! Most of it is never touched, and so costs address space only.
@@ -10,8 +10,11 @@
 use crate::departure::Farewell;
 use crate::host::Host;
 use crate::loan::LoanRecord;
+use crate::mail::ReceiptLine;
 use crate::protocol::{Bell, Claim, Counter, Standing};
 use crate::segment::{Common, Segment, Ticket};
+use crate::stall::StallRecord;
+use crate::succession::{Succession, Will};
 use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
@@ -49,8 +52,10 @@ pub(crate) struct Seat {
     pub bell: Line<Bell>,
     pub loan: Line<LoanRecord>,
     pub farewell: Farewell,
-    /// Why the rank itself ended. Like the bell, it is used in a rank's first group only.
+    /// Why the rank itself ended. Like the bell and the stall, it is used in a rank's first group only.
     pub fate: Farewell,
+    pub stall: StallRecord,
+    pub will: Will,
 }
 
 /// Byte offsets that follow from the number of members.
@@ -60,22 +65,29 @@ pub(crate) struct Offsets {
     seats: usize,
     stride: usize,
     consumed: usize,
+    receipts: usize,
+    queues: usize,
     staging: usize,
 }
 
 impl Offsets {
-    const STANDINGS: usize = Common::HEADER;
+    const SUCCESSION: usize = Common::HEADER;
+    const STANDINGS: usize = Self::SUCCESSION + size_of::<Line<Succession>>();
     const POSTS: usize = size_of::<Seat>();
     const FILLED: usize = Self::POSTS + 2 * ROUNDS * POST_STRIDE;
 
     pub fn new(size: usize) -> Self {
         let consumed = Self::FILLED + 2 * outlets(size) * size_of::<Line<Counter>>();
-        let staging = (consumed + size * LANES * size_of::<Counter>()).next_multiple_of(PAGE);
+        let receipts = consumed + size * LANES * size_of::<Counter>();
+        let queues = receipts + size * size_of::<ReceiptLine>();
+        let staging = (queues + size * size_of::<AtomicU64>()).next_multiple_of(PAGE);
         Self {
             size,
             seats: (Self::STANDINGS + 2 * size * size_of::<Standing>()).next_multiple_of(PAGE),
             stride: staging + staging_bytes(size),
             consumed,
+            receipts,
+            queues,
             staging,
         }
     }
@@ -124,6 +136,16 @@ impl Region {
         // SAFETY: the caller's promise.
         let hold = Arc::new(unsafe { Common::attach(host, ticket, offsets.total(), size) }?);
         Ok(Self { base: hold.base(), offsets, host: Arc::clone(host), _hold: hold })
+    }
+
+    /// Frees a region that no member will attach to.
+    ///
+    /// # Safety
+    ///
+    /// The ticket was reserved on this host for `size` members, and is not used again.
+    pub unsafe fn cancel(host: &Arc<Host>, ticket: Ticket, size: usize) {
+        // SAFETY: this is the only hold.
+        drop(unsafe { Common::attach(host, ticket, Offsets::new(size).total(), 1) });
     }
 
     #[inline]
@@ -206,6 +228,34 @@ impl Region {
         let offset = self.offsets.consumed + (writer * LANES + lane) * size_of::<Counter>();
         // SAFETY: the index was checked against the length of the array.
         unsafe { self.at(self.seat_offset(reader) + offset) }
+    }
+
+    pub fn succession(&self) -> &Succession {
+        // SAFETY: it follows the header.
+        unsafe { self.at(Offsets::SUCCESSION) }
+    }
+
+    /// The address of the oldest ring in the queue from `writer` to `reader`, or zero.
+    #[inline]
+    pub fn queue(&self, reader: usize, writer: usize) -> &AtomicU64 {
+        assert!(writer < self.offsets.size);
+        // SAFETY: the index was checked against the length of the array.
+        unsafe {
+            self.at(self.seat_offset(reader)
+                + self.offsets.queues
+                + writer * size_of::<AtomicU64>())
+        }
+    }
+
+    #[inline]
+    pub fn receipts(&self, reader: usize, writer: usize) -> &ReceiptLine {
+        assert!(writer < self.offsets.size);
+        // SAFETY: the index was checked against the length of the array.
+        unsafe {
+            self.at(self.seat_offset(reader)
+                + self.offsets.receipts
+                + writer * size_of::<ReceiptLine>())
+        }
     }
 
     pub fn staging(&self, member: usize) -> *mut u8 {

@@ -104,6 +104,18 @@ impl Common {
     pub fn base(&self) -> *mut u8 {
         self.segment.base()
     }
+
+    pub fn is_inherited(&self) -> bool {
+        self.host.is_inherited()
+    }
+
+    /// Lets a forked child inherit the mapping. It has a copy of private memory anyway.
+    pub fn bequeath(&self) -> io::Result<()> {
+        match &self.segment.backing {
+            Backing::Private(_) => Ok(()),
+            Backing::Shared(mapping) => mapping.bequeath(),
+        }
+    }
 }
 
 impl Drop for Common {

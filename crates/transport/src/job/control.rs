@@ -22,6 +22,7 @@ pub(super) struct Control {
     pub token: AtomicU64,
     pub version: AtomicU64,
     pub size: AtomicU32,
+    pub launcher: AtomicU32,
     /// The cores that the launcher was allowed, its cgroup's quota included.
     pub core_limit: AtomicU32,
     /// The ticket of the first group's region.
@@ -52,6 +53,8 @@ impl Vitals {
 pub(super) struct LastWords {
     pub panic: Note,
     pub error: Note,
+    /// Emptied by the launcher once it has shown it.
+    pub long_wait: Note,
     /// Zero until an error is noted; then one more than the rank at fault, or than its own.
     pub blames: AtomicU32,
 }

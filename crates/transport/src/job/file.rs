@@ -108,6 +108,11 @@ impl Mapping {
         Ok(unsafe { mm::madvise(self.base.cast(), self.bytes, advice) }?)
     }
 
+    /// Lets a forked child inherit the mapping after all.
+    pub fn bequeath(&self) -> io::Result<()> {
+        self.advise(Advice::LinuxDoFork)
+    }
+
     /// Gives the memory back to the system, whoever else still has it mapped.
     pub fn discard(&self) {
         // On failure the memory is merely kept until the job ends.

@@ -35,6 +35,7 @@ impl Job {
         let control = file.control();
         control.token.store(u64::from_ne_bytes(token), Relaxed);
         control.version.store(control::version(), Relaxed);
+        control.launcher.store(std::process::id(), Relaxed);
         control.size.store(size as u32, Relaxed);
         control.core_limit.store(allowed_cores(), Relaxed);
         control.census.ranks.store(size as u32, Relaxed);
@@ -58,6 +59,15 @@ impl Job {
         let vitals = &self.file.control().vitals[..self.size][rank];
         let _ = vitals.process_id.compare_exchange(0, NEVER_JOINED, Relaxed, Relaxed);
         vitals.exit.store(Vitals::EXITED | status.into_raw() as u32, Release);
+    }
+
+    /// The report of a long wait that `rank` has made since the last look. A rank that makes one
+    /// sends this process `SIGURG`, which does nothing unless it is handled.
+    pub fn take_long_wait(&self, rank: usize) -> Option<String> {
+        assert!(rank < self.size);
+        // SAFETY: the head was mapped for `size` ranks.
+        let note = &unsafe { self.file.last_words(rank) }.long_wait;
+        note.read().inspect(|_| note.write(""))
     }
 
     /// What `rank` has said of its troubles.

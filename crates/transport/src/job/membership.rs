@@ -7,6 +7,7 @@ use crate::MAX_RANKS;
 use crate::departure::Departure;
 use crate::host::{Census, JoinError};
 use crate::segment::Ticket;
+use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -140,6 +141,14 @@ impl Membership {
 
     pub fn note_panic(&self, text: &str) {
         self.last_words(self.rank).panic.write(text);
+    }
+
+    pub fn note_wait(&self, text: &str) {
+        self.last_words(self.rank).long_wait.write(text);
+        if let Some(launcher) = Pid::from_raw(self.file.control().launcher.load(Relaxed) as i32) {
+            // If the launcher is gone, there is nobody to tell.
+            let _ = kill_process(launcher, Signal::URG);
+        }
     }
 
     /// Keeps the first error only.

@@ -1,11 +1,11 @@
 //! The blocks of the job's file that hold this process's arrays, and what a fork does to them.
 
 use super::file::{self, Mapping, MemoryFile};
-use rustix::mm::{self, MapFlags, ProtFlags};
+use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use std::cell::Cell;
 use std::collections::BTreeMap;
+use std::ffi::c_void;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
@@ -18,18 +18,16 @@ pub(crate) struct Share {
     pub base: usize,
 }
 
-struct Registry {
-    /// By base address.
-    blocks: BTreeMap<usize, Share>,
-    file: Option<OwnedFd>,
-}
+/// The blocks, by base address.
+type Registry = BTreeMap<usize, Share>;
+type Held = (MutexGuard<'static, Registry>, Vec<Snapshot>);
 
-static REGISTRY: Mutex<Registry> = Mutex::new(Registry { blocks: BTreeMap::new(), file: None });
+static REGISTRY: Mutex<Registry> = Mutex::new(BTreeMap::new());
 static VERSION: AtomicU64 = AtomicU64::new(0);
 static FORKS: AtomicU32 = AtomicU32::new(0);
 
 thread_local! {
-    static HELD_OVER_FORK: Cell<Option<MutexGuard<'static, Registry>>> = const { Cell::new(None) };
+    static HELD_OVER_FORK: Cell<Option<Held>> = const { Cell::new(None) };
 }
 
 fn registry() -> MutexGuard<'static, Registry> {
@@ -44,7 +42,7 @@ pub(crate) fn registry_version() -> u64 {
 
 /// The block that holds `address`.
 pub(crate) fn locate(address: usize) -> Option<Share> {
-    let share = *registry().blocks.range(..=address).next_back()?.1;
+    let share = *registry().range(..=address).next_back()?.1;
     (address < share.base + share.bytes).then_some(share)
 }
 
@@ -62,11 +60,8 @@ impl Block {
         let offset = file.reserve(bytes)?;
         let block = Self(file.map(offset, bytes)?);
         file::commit(file.descriptor(), offset, bytes as u64)?;
-        let (base, mut registry) = (block.base().expose_provenance(), registry());
-        if registry.file.is_none() {
-            registry.file = Some(file.descriptor().try_clone_to_owned()?);
-        }
-        registry.blocks.insert(base, Share { offset, bytes, base });
+        let base = block.base().expose_provenance();
+        registry().insert(base, Share { offset, bytes, base });
         VERSION.fetch_add(1, Release);
         Ok(block)
     }
@@ -79,7 +74,7 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         if !self.0.is_inherited() {
-            registry().blocks.remove(&self.base().addr());
+            registry().remove(&self.base().addr());
             VERSION.fetch_add(1, Release);
             self.0.discard();
         }
@@ -92,30 +87,53 @@ pub(crate) fn forks() -> u32 {
     FORKS.load(Relaxed)
 }
 
+/// A block's contents at the moment of a fork, in private memory.
+struct Snapshot {
+    copy: *mut c_void,
+    of: Share,
+}
+
+impl Snapshot {
+    fn take(of: Share) -> Option<Self> {
+        let (access, flags) = (ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE);
+        // SAFETY: the system picks a free address, and the registry's lock keeps the block mapped.
+        unsafe {
+            let copy = mm::mmap_anonymous(std::ptr::null_mut(), of.bytes, access, flags).ok()?;
+            copy.copy_from_nonoverlapping(std::ptr::with_exposed_provenance(of.base), of.bytes);
+            Some(Self { copy, of })
+        }
+    }
+}
+
 /// From now on a forked child can tell that it is one, and gets copies of its parent's blocks.
+///
+/// Shared memory cannot be copied lazily: a private mapping of it would show the parent's later
+/// writes. If there is no memory for a copy, the child has a hole there, and faults on it.
 pub(crate) fn watch_forks() {
     extern "C" fn before() {
-        HELD_OVER_FORK.set(Some(registry()));
+        let registry = registry();
+        let snapshots = registry.values().copied().filter_map(Snapshot::take).collect();
+        HELD_OVER_FORK.set(Some((registry, snapshots)));
     }
 
     extern "C" fn in_parent() {
-        HELD_OVER_FORK.take();
+        for Snapshot { copy, of } in HELD_OVER_FORK.take().into_iter().flat_map(|held| held.1) {
+            // SAFETY: nothing else knows of the copy.
+            let _ = unsafe { mm::munmap(copy, of.bytes) };
+        }
     }
 
-    /// The child has holes where the blocks were. Fills them with mappings whose writes stay its own.
     extern "C" fn in_child() {
         FORKS.fetch_add(1, Relaxed);
-        let Some(mut registry) = HELD_OVER_FORK.take() else { return };
-        let Some(file) = registry.file.take() else { return };
-        // Freeing memory is not allowed here.
-        let blocks = std::mem::ManuallyDrop::new(std::mem::take(&mut registry.blocks));
-        for &Share { offset, bytes, base } in blocks.values() {
-            let base = std::ptr::with_exposed_provenance_mut(base);
-            let access = ProtFlags::READ | ProtFlags::WRITE;
-            let flags = MapFlags::PRIVATE | MapFlags::FIXED | MapFlags::NORESERVE;
+        let Some((mut registry, snapshots)) = HELD_OVER_FORK.take() else { return };
+        for &Snapshot { copy, of } in &snapshots {
+            let place = std::ptr::with_exposed_provenance_mut(of.base);
             // SAFETY: the range held this block in the parent, and is free in the child.
-            let _ = unsafe { mm::mmap(base, bytes, access, flags, &file, offset) };
+            let _ =
+                unsafe { mm::mremap_fixed(copy, of.bytes, of.bytes, MremapFlags::MAYMOVE, place) };
         }
+        // Freeing memory is not allowed here.
+        std::mem::forget((std::mem::take(&mut *registry), snapshots));
     }
 
     static WATCH: Once = Once::new();

@@ -24,6 +24,11 @@ impl Job {
         match *self {}
     }
 
+    /// A rank's report of a long wait.
+    pub fn take_long_wait(&self, _rank: usize) -> Option<String> {
+        match *self {}
+    }
+
     /// What a rank has said of its troubles.
     pub fn report(&self, _rank: usize) -> Report {
         match *self {}
@@ -49,6 +54,7 @@ macro_rules! uncallable {
 
 uncallable! {
     base() -> *mut u8;
+    bequeath() -> io::Result<()>;
     census() -> &Census;
     death(usize) -> Option<Departure>;
     discard() -> ();
@@ -57,6 +63,7 @@ uncallable! {
     map(u64, usize) -> io::Result<Mapping>;
     note_error(&str, Option<usize>) -> ();
     note_panic(&str) -> ();
+    note_wait(&str) -> ();
     rank() -> usize;
     reserve(usize) -> io::Result<u64>;
     size() -> usize;

@@ -10,6 +10,8 @@ pub(crate) enum Status {
     Present,
     /// It got an error, and makes no more calls in this group.
     GaveUp,
+    /// It has given up, and wants a new group.
+    Recovering,
     Finished,
     Failed,
 }
@@ -23,8 +25,8 @@ impl Standing {
     /// Pairs with [`Standing::leave`].
     #[inline]
     pub fn get(&self) -> Status {
-        [Status::Present, Status::GaveUp, Status::Finished, Status::Failed]
-            [self.0.load(Acquire) as usize & 3]
+        use Status::*;
+        [Present, GaveUp, Recovering, Finished, Failed][self.0.load(Acquire).min(4) as usize]
     }
 
     /// Revokes the member's loans: a claim either began before this, and shows as held from now

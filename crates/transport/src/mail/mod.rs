@@ -1,0 +1,193 @@
+//! Mail: records from one member to another, in order, outside any call.
+//!
+//! Each ordered pair of members that talks has a queue, which is a chain of [`ring`]s. While the
+//! reader keeps up there is one small ring, which stays in cache. A writer that will not wait moves
+//! on to large ones, and back to a small one once the reader has caught up. The reader frees each
+//! ring as it leaves it, so mail outlives its writer.
+
+mod ledger;
+mod ring;
+
+use crate::link::Link;
+use crate::protocol::Status;
+use crate::region::{Line, Region};
+use ledger::Account;
+pub use ledger::HELD_BYTES;
+pub(crate) use ledger::Ledger;
+use ring::{Address, Front, Ring};
+pub use ring::{BODY_BYTES, LABEL_BYTES, Record};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+/// What a reader tells one writer. It lies in the reader's seat.
+#[repr(C)]
+pub(crate) struct Receipts {
+    /// The charges of the messages that have been received.
+    credited: AtomicU64,
+    /// The number of the last message that a receive has begun to take.
+    granted: AtomicU64,
+}
+
+pub(crate) type ReceiptLine = Line<Receipts>;
+
+/// The writing end of a queue. It must be dropped before [`Link::close_mail`].
+pub struct Outbox {
+    reader: usize,
+    ring: Ring,
+    account: Arc<Account>,
+}
+
+impl Outbox {
+    /// Opens the queue to `reader`. A member opens each only once.
+    pub fn open(link: &Link, reader: usize) -> io::Result<Self> {
+        let ring = Ring::create(link.host(), false)?;
+        // Pairs with the load in `Inbox::front`.
+        link.region.queue(reader, link.rank()).store(ring.address().0, Release);
+        Ok(Self { reader, ring, account: link.endpoint().ledger().open(link, reader) })
+    }
+
+    /// Counts a message against the rank's limit of [`HELD_BYTES`], unless that would pass it.
+    #[inline]
+    pub fn try_charge(&self, link: &Link, bytes: usize) -> bool {
+        link.endpoint().ledger().try_charge(&self.account, bytes)
+    }
+
+    /// Counts a message that is being received already.
+    pub fn charge(&self, link: &Link, bytes: usize) {
+        link.endpoint().ledger().charge(&self.account, bytes);
+    }
+
+    /// Whether a receive has begun to take the message with this number, counting from 1.
+    #[inline]
+    pub fn is_granted(&self, link: &Link, message: u64) -> bool {
+        link.region.receipts(self.reader, link.rank()).granted.load(Relaxed) >= message
+    }
+
+    /// Room for a record with `body` bytes, up to [`BODY_BYTES`]. If there is none it gives
+    /// `None`, or with `spill` takes more memory.
+    #[inline]
+    pub fn reserve(&mut self, link: &Link, body: usize, spill: bool) -> io::Result<Option<Record>> {
+        if self.ring.is_large() && self.ring.is_drained() {
+            self.ring.succeed(link.host(), false)?;
+        }
+        match self.ring.reserve(body) {
+            None if spill || self.ring.is_large() => {
+                self.ring.succeed(link.host(), true)?;
+                Ok(self.ring.reserve(body))
+            }
+            record => Ok(record),
+        }
+    }
+
+    /// Sends the record that was reserved last. The reader is owed a [`Link::wake`].
+    #[inline]
+    pub fn send(&mut self, link: &Link, record: Record) {
+        self.ring.publish(record);
+        link.nudge(self.reader);
+    }
+
+    /// Starts taking the cache lines that a body of `bytes` would be written to next.
+    #[inline]
+    pub fn prepare(&self, bytes: usize) {
+        self.ring.prepare(bytes);
+    }
+}
+
+/// The reading end of a queue. It must be dropped before [`Link::close_mail`].
+pub struct Inbox {
+    writer: usize,
+    ring: Option<Ring>,
+}
+
+impl Inbox {
+    /// The queue from `writer`. A member has only one of each.
+    pub fn new(writer: usize) -> Self {
+        Self { writer, ring: None }
+    }
+
+    /// The first record, which stays there until [`Inbox::pop`].
+    #[inline]
+    pub fn front(&mut self, link: &Link) -> io::Result<Option<Record>> {
+        match self.ring.as_mut().map(Ring::front) {
+            Some(Front::Record(record)) => Ok(Some(record)),
+            Some(Front::Empty) => Ok(None),
+            None | Some(Front::End) => self.next_ring(link),
+        }
+    }
+
+    fn next_ring(&mut self, link: &Link) -> io::Result<Option<Record>> {
+        let oldest = link.region.queue(link.rank(), self.writer);
+        let address = self.ring.as_ref().map_or_else(|| Address(oldest.load(Acquire)), Ring::next);
+        // SAFETY: only this reader frees the queue's rings while it is present, each as it leaves it.
+        unsafe {
+            let Some(next) = Ring::attach(link.host(), address)? else { return Ok(None) };
+            if let Some(finished) = self.ring.replace(next) {
+                oldest.store(address.0, Release);
+                finished.free();
+            }
+        }
+        self.front(link)
+    }
+
+    /// Drops the record that [`Inbox::front`] gave.
+    #[inline]
+    pub fn pop(&mut self, link: &Link, record: Record) {
+        self.ring.as_mut().expect("it has a record").pop(record);
+        link.nudge(self.writer);
+    }
+
+    /// Tells the writer that a receive has begun to take its message with this number. The writer
+    /// may then wait for room, and is owed a [`Link::wake`] for this and for each pop.
+    #[inline]
+    pub fn grant(&self, link: &Link, message: u64) {
+        link.region.receipts(link.rank(), self.writer).granted.store(message, Relaxed);
+        link.nudge(self.writer);
+    }
+
+    /// Takes a received message off its writer's account.
+    #[inline]
+    pub fn credit(&self, link: &Link, bytes: usize) {
+        let credited = &link.region.receipts(link.rank(), self.writer).credited;
+        credited.store(credited.load(Relaxed) + ledger::charge_for(bytes), Relaxed);
+    }
+}
+
+/// Frees what is left of the queue from `writer` to `reader`, if nobody has yet.
+///
+/// # Safety
+///
+/// Neither member will touch it again.
+unsafe fn discard(region: &Region, reader: usize, writer: usize) {
+    let mut address = Address(region.queue(reader, writer).swap(0, AcqRel));
+    // SAFETY: the swap made this the only user of the chain. What cannot be mapped is merely kept.
+    while let Ok(Some(ring)) = unsafe { Ring::attach(region.host(), address) } {
+        address = ring.next();
+        // SAFETY: as above.
+        unsafe { ring.free() };
+    }
+}
+
+impl Link {
+    /// Frees each of this member's queues whose other end is gone too. Both ends call this after
+    /// they have left, so at least one of them sees that the other has.
+    ///
+    /// # Safety
+    ///
+    /// The member has finished or failed, has dropped its boxes, and wrote only to `readers`.
+    pub unsafe fn close_mail(&self, readers: &[usize]) {
+        let gone = |peer: usize| {
+            self.region.standing(peer).get() >= Status::Finished
+                || self.endpoint().is_dead(self.members()[peer])
+        };
+        let incoming = (0..self.size()).map(|writer| (writer, self.rank(), writer));
+        let outgoing = readers.iter().map(|&reader| (reader, reader, self.rank()));
+        for (peer, reader, writer) in incoming.chain(outgoing) {
+            if gone(peer) && self.region.queue(reader, writer).load(Relaxed) != 0 {
+                // SAFETY: both are gone.
+                unsafe { discard(&self.region, reader, writer) };
+            }
+        }
+    }
+}

@@ -1,0 +1,251 @@
+//! One link of a queue: a ring of cells, each a cache line, and a ring of bytes for their bodies.
+//!
+//! A reader polls the next cell itself, so a record with no body crosses in one line. Cells are
+//! kept apart from bodies because a stale body could look like a fresh cell.
+
+use crate::host::Host;
+use crate::region::Line;
+use crate::segment::{Segment, Ticket};
+use std::io;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+/// The bytes that travel in a record's own cache line.
+pub const LABEL_BYTES: usize = 56;
+/// The most that a record's body holds.
+pub const BODY_BYTES: usize = 64 << 10;
+
+const LINE: usize = 64;
+const CELLS: usize = 256;
+const BYTES: usize = 4 * BODY_BYTES;
+/// How many times as large a ring is that takes what the reader has not kept up with.
+const LARGE: usize = 16;
+/// In place of a body's length: the queue goes on in the next ring.
+const END: u32 = u32::MAX;
+
+#[repr(C)]
+struct Header {
+    /// The reader's [`Position`].
+    read: Line<[AtomicU64; 2]>,
+    next: Line<AtomicU64>,
+}
+
+#[repr(C, align(64))]
+struct Cell {
+    /// The cell's number in the ring's life, from 1. A stale one is a lap behind, so 32 bits do.
+    stamp: AtomicU32,
+    body: u32,
+    label: [u8; LABEL_BYTES],
+}
+
+/// A ring's ticket, with the lowest bit set if it is large. Zero for none.
+#[derive(Clone, Copy)]
+pub(super) struct Address(pub u64);
+
+/// The cells and bytes that one end has got through.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    cells: u64,
+    bytes: u64,
+}
+
+/// Where a record lies.
+#[derive(Clone, Copy)]
+pub struct Record {
+    /// [`LABEL_BYTES`] bytes, aligned to 8.
+    pub label: *mut u8,
+    /// Aligned to a cache line.
+    pub body: *mut u8,
+    /// The bytes in the body.
+    pub length: usize,
+    /// The position in the ring of bytes after it.
+    end: u64,
+}
+
+pub(super) enum Front {
+    Empty,
+    Record(Record),
+    End,
+}
+
+/// One end's view of a ring.
+pub(super) struct Ring {
+    segment: Segment,
+    address: Address,
+    cells: u64,
+    bytes: u64,
+    own: Position,
+    /// For the writer: where the reader was at the last look.
+    read: Position,
+}
+
+fn dimensions(large: bool) -> (usize, usize, usize) {
+    let scale = if large { LARGE } else { 1 };
+    // Most of what piles up is small messages, which need only cells.
+    let (cells, bytes) = (CELLS * scale * scale, BYTES * scale);
+    (cells, bytes, size_of::<Header>() + cells * LINE + bytes)
+}
+
+impl Ring {
+    pub fn create(host: &Host, large: bool) -> io::Result<Self> {
+        let ticket = Segment::reserve(host, dimensions(large).2)?;
+        // SAFETY: it has just been reserved.
+        Ok(unsafe { Self::attach(host, Address(ticket.0 | u64::from(large))) }?
+            .expect("it is not zero"))
+    }
+
+    /// # Safety
+    ///
+    /// The address is zero, or that of a ring which is used only until it is freed.
+    pub unsafe fn attach(host: &Host, address: Address) -> io::Result<Option<Self>> {
+        if address.0 == 0 {
+            return Ok(None);
+        }
+        let (cells, bytes, total) = dimensions(address.0 & 1 == 1);
+        // SAFETY: the caller's promise.
+        let segment = unsafe { Segment::attach(host, Ticket(address.0 & !1), total) }?;
+        let (cells, bytes, start) = (cells as u64, bytes as u64, Position::default());
+        Ok(Some(Self { segment, address, cells, bytes, own: start, read: start }))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Segment::free`].
+    pub unsafe fn free(self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.segment.free() };
+    }
+
+    pub fn address(&self) -> Address {
+        self.address
+    }
+
+    #[inline]
+    pub fn is_large(&self) -> bool {
+        self.address.0 & 1 == 1
+    }
+
+    #[inline]
+    fn header(&self) -> &Header {
+        // SAFETY: a ring opens with its header, which is made of atomics.
+        unsafe { &*self.segment.base().cast() }
+    }
+
+    #[inline]
+    fn cell(&self) -> *mut Cell {
+        let index = (self.own.cells & (self.cells - 1)) as usize;
+        self.segment.base().wrapping_add(size_of::<Header>() + index * LINE).cast()
+    }
+
+    /// Where the next record lies if its body has `length` bytes. A body never wraps round.
+    #[inline]
+    fn place(&self, length: usize) -> Record {
+        let rounded = length.next_multiple_of(LINE) as u64;
+        let room = self.bytes - (self.own.bytes & (self.bytes - 1));
+        let start = self.own.bytes + if rounded > room { room } else { 0 };
+        let offset =
+            size_of::<Header>() + (self.cells * LINE as u64 + (start & (self.bytes - 1))) as usize;
+        let label = self.cell().cast::<u8>().wrapping_add(std::mem::offset_of!(Cell, label));
+        Record {
+            label,
+            body: self.segment.base().wrapping_add(offset),
+            length,
+            end: start + rounded,
+        }
+    }
+
+    fn look_at_reader(&mut self) {
+        // Pairs with the stores in `pop`.
+        let [cells, bytes] = self.header().read.each_ref().map(|word| word.load(Acquire));
+        self.read = Position { cells, bytes };
+    }
+
+    /// Whether the reader has taken all that has been written, and that is something.
+    pub fn is_drained(&mut self) -> bool {
+        self.look_at_reader();
+        self.read.cells == self.own.cells && self.own.cells > 0
+    }
+
+    #[inline]
+    pub fn reserve(&mut self, length: usize) -> Option<Record> {
+        assert!(length <= BODY_BYTES);
+        let record = self.place(length);
+        // One cell is kept back for the mark that ends the ring.
+        let fits = |ring: &Self| {
+            ring.own.cells + 1 < ring.read.cells + ring.cells
+                && record.end <= ring.read.bytes + ring.bytes
+        };
+        if !fits(self) {
+            self.look_at_reader();
+        }
+        fits(self).then_some(record)
+    }
+
+    #[inline]
+    fn stamp(&mut self, body: u32) {
+        let cell = self.cell();
+        self.own.cells += 1;
+        // SAFETY: the reader has finished with the cell's last use, and waits for this stamp.
+        unsafe {
+            (&raw mut (*cell).body).write(body);
+            (*cell).stamp.store(self.own.cells as u32, Release);
+        }
+    }
+
+    #[inline]
+    pub fn publish(&mut self, record: Record) {
+        self.own.bytes = record.end;
+        self.stamp(record.length as u32);
+    }
+
+    #[inline]
+    pub fn prepare(&self, length: usize) {
+        let body = self.place(length).body;
+        (0..length).step_by(LINE).for_each(|offset| prefetch_to_write(body.wrapping_add(offset)));
+    }
+
+    /// Ends this ring, which the reader may free from then on, and becomes a new one.
+    #[cold]
+    pub fn succeed(&mut self, host: &Host, large: bool) -> io::Result<()> {
+        let next = Self::create(host, large)?;
+        self.header().next.store(next.address.0, Release);
+        self.stamp(END);
+        *self = next;
+        Ok(())
+    }
+
+    pub fn next(&self) -> Address {
+        Address(self.header().next.load(Acquire))
+    }
+
+    #[inline]
+    pub fn front(&mut self) -> Front {
+        let cell = self.cell();
+        // SAFETY: the stamp is atomic, and pairs with the store that publishes the rest of the cell.
+        let body = unsafe {
+            if (*cell).stamp.load(Acquire) != (self.own.cells + 1) as u32 {
+                return Front::Empty;
+            }
+            (&raw const (*cell).body).read()
+        };
+        if body == END { Front::End } else { Front::Record(self.place(body as usize)) }
+    }
+
+    #[inline]
+    pub fn pop(&mut self, record: Record) {
+        self.own = Position { cells: self.own.cells + 1, bytes: record.end };
+        let [cells, bytes] = &*self.header().read;
+        bytes.store(self.own.bytes, Release);
+        cells.store(self.own.cells, Release);
+    }
+}
+
+#[inline(always)]
+fn prefetch_to_write(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, and never faults.
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
+}

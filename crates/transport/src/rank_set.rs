@@ -1,0 +1,20 @@
+//! A set of ranks in shared memory.
+
+use crate::MAX_RANKS;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+
+#[repr(C)]
+pub(crate) struct RankSet([AtomicU64; MAX_RANKS / 64]);
+
+impl RankSet {
+    pub fn write(&self, ranks: &[usize]) {
+        let mut words = [0; MAX_RANKS / 64];
+        ranks.iter().for_each(|rank| words[rank / 64] |= 1 << (rank % 64));
+        self.0.iter().zip(words).for_each(|(cell, word)| cell.store(word, SeqCst));
+    }
+
+    /// Its ranks below `size`, in order.
+    pub fn read(&self, size: usize) -> Vec<usize> {
+        (0..size).filter(|rank| self.0[rank / 64].load(SeqCst) >> (rank % 64) & 1 == 1).collect()
+    }
+}
