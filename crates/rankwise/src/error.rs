@@ -24,10 +24,12 @@ pub enum ErrorKind {
     Launch,
     /// The system refused memory or a thread.
     Resources,
+    /// A rank has called [`World::recover`](crate::World::recover), though nothing had failed.
+    Revoked,
 }
 
 impl ErrorKind {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Mismatch,
         Self::InvalidArgument,
         Self::RankFailed,
@@ -35,6 +37,7 @@ impl ErrorKind {
         Self::Timeout,
         Self::Launch,
         Self::Resources,
+        Self::Revoked,
     ];
 
     /// The inverse of `kind as u32`.

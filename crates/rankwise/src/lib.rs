@@ -20,19 +20,24 @@ mod element;
 mod error;
 pub mod exact;
 mod executor;
+mod group;
+mod mail;
 pub mod op;
 pub mod raw;
 mod tree;
 mod value;
+mod waiting;
 mod world;
 
-pub use array::{Input, Output, SharedArray};
+pub use array::{Input, Output, Owned, SharedArray};
 pub use element::Element;
 pub use error::{Error, ErrorKind, Result};
+pub use mail::Envelope;
 pub use ndarray::Axis;
 pub use op::Operator;
 #[doc(inline)]
 pub use rankwise_plan as plan;
 pub use rankwise_plan::{Boundary, Mesh, Route, Schedule, Tiling, partition};
-pub use world::{Batch, World, init, threads};
+pub use rankwise_transport::HELD_BYTES;
+pub use world::{Batch, Counter, HostArray, Pending, World, init, threads};
 pub use {bytemuck, half, ndarray, num_complex};

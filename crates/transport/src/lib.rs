@@ -36,6 +36,7 @@ mod spread;
 mod stall;
 mod stream;
 mod succession;
+mod threads;
 mod wait;
 
 pub use buffer::Buffer;
@@ -53,6 +54,7 @@ pub use spread::spread;
 pub use stall::{Needs, Stall};
 pub use stream::{Rings, Streams};
 pub use succession::Recovery;
+pub use threads::{Quiet, ThreadId, mark_thread, quiet, thread_id};
 pub use wait::{Alarm, Waiter};
 
 /// The most ranks that one host can hold in one world.

@@ -63,6 +63,14 @@ impl<'a, T: Element> Elements<'a, T> {
         });
     }
 
+    /// # Safety
+    ///
+    /// There is room for all the elements at `to`.
+    pub unsafe fn copy_to(&self, to: *mut T) {
+        // SAFETY: the caller's promise.
+        self.with_port(&(0..self.len()), |port, bytes| unsafe { port.read(to.cast(), bytes) });
+    }
+
     pub fn to_view(self) -> ArrayViewD<'a, T> {
         // SAFETY: these are the array's elements, and it is borrowed for `'a`.
         self.describe(|shape, lowest| unsafe { ArrayViewD::from_shape_ptr(shape, lowest) })

@@ -59,6 +59,8 @@ impl<T: Element> Resize for Vec<T> {
 }
 
 impl<T: Element> sealed::Owned for Vec<T> {
+    type Dim = ndarray::Ix1;
+
     #[inline]
     fn from_elements(_: &[usize], elements: Vec<T>) -> Self {
         elements

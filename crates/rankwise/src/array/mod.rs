@@ -10,6 +10,8 @@ use crate::Element;
 use crate::Result;
 use crate::raw::{Destination, ElementType, Resize, View};
 pub(crate) use elements::{Elements, ElementsMut};
+pub(crate) use nd::dimension;
+use ndarray::Dimension;
 pub use shared::SharedArray;
 use smallvec::SmallVec;
 
@@ -19,7 +21,7 @@ pub trait Input: sealed::Input {
     /// What it holds.
     type Element: Element;
     /// What a call that allocates returns for it: `Vec<T>`, `Array<T, D>` or `T`.
-    type Owned: Output<Element = Self::Element, Owned = Self::Owned> + sealed::Owned;
+    type Owned: Owned<Element = Self::Element, Owned = Self::Owned>;
     /// The same with an index for each element: `Vec<usize>`, `Array<usize, D>` or `usize`.
     type Indices: Output<Element = usize> + sealed::Owned;
 }
@@ -29,6 +31,11 @@ pub trait Input: sealed::Input {
 pub trait Output: Input + sealed::Output {}
 
 impl<A: Input + sealed::Output + ?Sized> Output for A {}
+
+/// An array that a call can make: `Vec<T>`, `Array<T, D>` or `T`.
+pub trait Owned: Output + sealed::Owned {}
+
+impl<A: Output + sealed::Owned> Owned for A {}
 
 /// The executor trusts these views, so only this crate may make them.
 pub(crate) mod sealed {
@@ -48,6 +55,14 @@ pub(crate) mod sealed {
     }
 
     pub trait Owned: super::Input + Sized {
+        type Dim: Dimension;
+
+        /// As small as it can be. With no axes, that is one element.
+        fn empty() -> Self {
+            let shape = Self::Dim::zeros(Self::Dim::NDIM.unwrap_or(1));
+            Self::from_elements(shape.slice(), bytemuck::zeroed_vec(shape.size()))
+        }
+
         /// `elements` fill `shape` in row-major order, and it has as many axes as this type takes.
         fn from_elements(shape: &[usize], elements: Vec<Self::Element>) -> Self;
 

@@ -15,7 +15,7 @@ fn view<T, D: Dimension>(start: *const T, array: &ArrayRef<T, D>) -> View<'_> {
 }
 
 /// The executor has checked that the number of axes is `D`'s.
-pub(super) fn dimension<D: Dimension>(shape: &[usize]) -> D {
+pub(crate) fn dimension<D: Dimension>(shape: &[usize]) -> D {
     let mut dimension = D::zeros(shape.len());
     dimension.slice_mut().copy_from_slice(shape);
     dimension
@@ -88,6 +88,8 @@ macro_rules! owners {
 owners!(Array<T, D>, ArcArray<T, D>, CowArray<'_, T, D>);
 
 impl<T: Element, D: Dimension> sealed::Owned for Array<T, D> {
+    type Dim = D;
+
     #[inline]
     fn from_elements(shape: &[usize], elements: Vec<T>) -> Self {
         Self::from_shape_vec(dimension::<D>(shape), elements).expect("the shape was counted")

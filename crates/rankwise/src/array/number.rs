@@ -26,6 +26,8 @@ impl<T: Element> sealed::Output for T {
 }
 
 impl<T: Element> sealed::Owned for T {
+    type Dim = ndarray::Ix0;
+
     #[inline]
     fn from_elements(_: &[usize], elements: Vec<T>) -> Self {
         elements[0]

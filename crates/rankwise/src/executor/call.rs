@@ -7,8 +7,8 @@ use super::geometry::Agreement;
 use super::propose::propose;
 use super::terms::{Post, flag};
 use super::{Member, Progress};
-use crate::raw::{Destination, ElementType, Request, View};
-use crate::{Error, ErrorKind, Result};
+use crate::Result;
+use crate::raw::{Destination, ElementType, Request};
 use rankwise_transport::{Link, ROUNDS};
 
 /// The post in which ranks explain themselves after a failed opening.
@@ -27,7 +27,7 @@ enum Stage {
     Transferring,
 }
 
-pub(super) struct Call<'r, 'a> {
+pub(crate) struct Call<'r, 'a> {
     request: &'r mut Request<'a>,
     pub number: u64,
     stage: Stage,
@@ -214,9 +214,7 @@ impl<'r, 'a> Call<'r, 'a> {
     fn deliver(&mut self, link: &Link, member: &mut Member) -> Result<Progress> {
         let element = self.request.element.or_else(|| member.terms.form.element());
         let element = element.expect("a rank with an input states its type");
-        if self.request.output.owner.is_some() {
-            self.fit_output(link, member.outline.shape(), element)?;
-        }
+        self.request.output.fit(member.outline.shape(), element, link.rank())?;
         if !member.terms.has(flag::CARRIED) {
             self.enter(Stage::Transferring, 0);
             self.owes_wake = true;
@@ -237,22 +235,6 @@ impl<'r, 'a> Call<'r, 'a> {
             }
         }
         Ok(Progress::Done)
-    }
-
-    #[inline]
-    fn fit_output(&mut self, link: &Link, shape: &[usize], element: ElementType) -> Result<()> {
-        let output = &mut self.request.output;
-        let fits = |view: &View| view.shape().iter().eq(shape);
-        if let (Some(owner), false) = (&mut output.owner, output.view.as_ref().is_some_and(fits)) {
-            output.view = None;
-            let view = owner.storage.resize(shape, element).ok_or_else(|| {
-                let text = format!("rank {} has no memory for {element}{shape:?}", link.rank());
-                Error::new(ErrorKind::Resources, Some(link.rank()), text)
-            })?;
-            // SAFETY: the request keeps the storage borrowed, and it is not resized again.
-            output.view = Some(unsafe { view.unbound() });
-        }
-        Ok(())
     }
 
     #[cold]

@@ -19,7 +19,7 @@ use smallvec::SmallVec;
 const LOOKS: usize = 256;
 const NEEDED: u16 = flag::SOUND | flag::CARRIED | flag::FITS_IF_EVEN | flag::EVEN;
 
-pub(super) enum Attempt {
+pub(crate) enum Attempt {
     /// Nothing has been done.
     Declined,
     /// The call has its number, and its first post is published.
@@ -31,7 +31,7 @@ pub(super) enum Attempt {
 ///
 /// As for [`World::execute`](crate::World::execute).
 #[inline(always)]
-pub(super) unsafe fn attempt(link: &Link, member: &mut Member, request: &mut Request) -> Attempt {
+pub(crate) unsafe fn attempt(link: &Link, member: &mut Member, request: &mut Request) -> Attempt {
     // A copy of the code for each collective, with the others' branches compiled away.
     macro_rules! specialise {
         ($($name:ident)*) => {

@@ -9,10 +9,8 @@ mod call;
 mod carried;
 mod diagnose;
 mod evaluate;
-mod exclusive;
 mod express;
 mod geometry;
-mod group;
 mod layout;
 mod port;
 mod propose;
@@ -21,24 +19,17 @@ mod terms;
 mod transfer;
 
 use crate::raw::{MAX_DIMENSIONS, Tuning};
-pub(crate) use diagnose::{dissenter, tabulate};
-pub(crate) use group::Group;
+use crate::waiting::Progress;
+pub(crate) use call::Call;
+pub(crate) use diagnose::{dissenter, name_ranks, tabulate};
+pub(crate) use express::{Attempt, attempt};
 pub(crate) use layout::Layout;
 pub(crate) use port::Port;
 use rankwise_plan::{Round, opening};
 use rankwise_transport::Link;
 
-/// What came of an attempt to go on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Progress {
-    /// Nothing can be done until a peer acts.
-    Stuck,
-    Moved,
-    Done,
-}
-
 /// What a rank keeps between its calls in one group, so that a warm call allocates nothing.
-struct Member {
+pub(crate) struct Member {
     calls: u64,
     tuning: Tuning,
     rounds: Vec<Round>,
@@ -57,7 +48,15 @@ struct Member {
 unsafe impl Send for Member {}
 
 impl Member {
-    fn new(link: &Link) -> Self {
+    pub fn set_route(&mut self, route: Option<rankwise_plan::Route>) {
+        self.transfer.set_route(route);
+    }
+
+    pub fn tune(&mut self, link: &Link, tuning: Tuning) {
+        (self.rounds, self.tuning) = (opening(link.size(), link.rank(), tuning.radix), tuning);
+    }
+
+    pub fn new(link: &Link) -> Self {
         let tuning = Tuning::default();
         Self {
             calls: 0,

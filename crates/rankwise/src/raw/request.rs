@@ -1,6 +1,7 @@
 //! One rank's part in one collective call.
 
 use super::{Collective, ElementType, Kernel, View};
+use crate::{Error, ErrorKind, Result};
 use std::fmt;
 use std::ops::Range;
 use std::panic::Location;
@@ -36,6 +37,11 @@ operations! {
     ExclusiveScan "exclusive_scan",
     JoinedShape "joined_shape",
     Threads "threads",
+    Split "split",
+    SplitByHost "split_by_host",
+    Duplicate "duplicate",
+    Share "share",
+    Counter "counter",
     SetRoute "set_route",
     BroadcastValue "broadcast_value",
     ScatterValue "scatter_value",
@@ -155,6 +161,36 @@ impl<'a> Destination<'a> {
     #[inline]
     pub fn resizable(view: View<'a>, ndim: Option<usize>, storage: &'a mut dyn Resize) -> Self {
         Self { view: Some(view), ..Self::fresh(ndim, storage) }
+    }
+
+    #[inline]
+    fn has_shape(&self, shape: &[usize]) -> bool {
+        self.view.as_ref().is_some_and(|view| view.shape().iter().eq(shape))
+    }
+
+    /// Whether it has this shape, or can be given it.
+    #[inline]
+    pub(crate) fn can_take(&self, shape: &[usize]) -> bool {
+        match &self.owner {
+            Some(owner) => owner.ndim.is_none_or(|ndim| ndim == shape.len()),
+            None => self.has_shape(shape),
+        }
+    }
+
+    /// Resizes `rank`'s output if it owns its storage and has another shape, which it can take.
+    #[inline]
+    pub(crate) fn fit(&mut self, shape: &[usize], element: ElementType, rank: usize) -> Result<()> {
+        let fits = self.owner.is_none() || self.has_shape(shape);
+        if let Some(owner) = self.owner.as_mut().filter(|_| !fits) {
+            self.view = None;
+            let view = owner.storage.resize(shape, element).ok_or_else(|| {
+                let text = format!("rank {rank} has no memory for {element}{shape:?}");
+                Error::new(ErrorKind::Resources, Some(rank), text)
+            })?;
+            // SAFETY: the storage stays borrowed, and is not resized again.
+            self.view = Some(unsafe { view.unbound() });
+        }
+        Ok(())
     }
 }
 

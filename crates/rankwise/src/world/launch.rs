@@ -2,6 +2,7 @@
 
 use super::World;
 use super::panics::remember_panics;
+use crate::waiting::Lineage;
 use crate::{Error, ErrorKind, Result};
 use rankwise_transport::Link;
 
@@ -51,10 +52,13 @@ pub fn init() -> Result<World> {
         if link.size() > 1 {
             rankwise_transport::spread(link.rank());
         }
-        return Ok(World::new(link));
+        return Ok(World::new(link, Lineage::of_process()));
     }
     if !rankwise_transport::is_in_job() {
         refuse_foreign_launchers()?;
     }
-    Ok(World::new(Link::threads(1).map_err(|cause| launch(&cause))?.remove(0)))
+    Ok(World::new(
+        Link::threads(1).map_err(|cause| launch(&cause))?.remove(0),
+        Lineage::of_process(),
+    ))
 }

@@ -2,33 +2,41 @@
 
 mod agree;
 mod batch;
+mod commons;
 mod composite;
 mod exact;
 mod extremes;
+mod groups;
 mod launch;
 mod mean;
+mod messages;
 mod moving;
 mod panics;
+mod pending;
 mod pieces;
 mod reducing;
 mod routing;
 mod shards;
+mod starting;
 mod threads;
 mod values;
 
 use crate::array::sealed;
-use crate::executor::Group;
+use crate::group::Hold;
 use crate::raw::{Collective, Destination, ElementType, Operation, Request, Site, Tuning};
+use crate::waiting::{Lineage, Rank};
 use crate::{Element, Error, ErrorKind, Input, Result, SharedArray};
 pub use batch::Batch;
+pub use commons::{Counter, HostArray};
 pub use launch::init;
 use ndarray::{Dimension, IntoDimension};
 pub(crate) use panics::last_panic;
+pub use pending::Pending;
 use rankwise_transport::Link;
 use std::fmt;
-use std::sync::Arc;
 use std::time::Duration;
 pub use threads::threads;
+pub(crate) use threads::{STACK_BYTES, no_room};
 
 /// One rank's view of a group of ranks. Its methods are the collectives.
 ///
@@ -39,12 +47,14 @@ pub use threads::threads;
 ///
 /// Dropping the world tells the others that this rank has finished.
 pub struct World {
-    pub(crate) group: Arc<Group>,
+    pub(crate) group: Hold,
 }
 
 impl World {
-    pub(crate) fn new(link: Link) -> Self {
-        Self { group: Arc::new(Group::new(link)) }
+    /// A new rank's first world.
+    fn new(link: Link, lineage: Lineage) -> Self {
+        let rank = Rank::new(link.endpoint(), lineage);
+        Self { group: Hold::new(link, rank, Vec::new()) }
     }
 
     /// This rank's number, from 0.
@@ -75,10 +85,13 @@ impl World {
     /// ```
     #[track_caller]
     pub fn barrier(&self) -> Result<()> {
-        let mut nothing = 0u8;
-        let mut request = in_place(Collective::AllReduce, &mut nothing);
-        (request.operation, request.dry) = (Operation::Barrier, true);
-        self.run(request)
+        self.barrier_in(Operation::Barrier)
+    }
+
+    #[inline]
+    #[track_caller]
+    fn barrier_in(&self, operation: Operation) -> Result<()> {
+        self.run(Request { operation, dry: true, ..in_place(Collective::AllReduce, &mut 0u8) })
     }
 
     /// Makes this rank's calls fail with [`ErrorKind::Timeout`] when they have waited this long

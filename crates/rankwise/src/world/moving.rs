@@ -222,7 +222,7 @@ pub(super) fn scattering<A: Input + ?Sized>(
 }
 
 /// The output of a dry call.
-struct ShapeOnly(Vec<usize>);
+pub(super) struct ShapeOnly(pub Vec<usize>);
 
 impl Resize for ShapeOnly {
     fn resize(&mut self, shape: &[usize], _: ElementType) -> Option<View<'_>> {

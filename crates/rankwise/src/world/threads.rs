@@ -1,8 +1,9 @@
 //! Worlds whose ranks are threads.
 
 use super::panics::{caught_panic, remember_panics};
-use super::{World, in_place, sending};
+use super::{World, in_place};
 use crate::raw::{Collective, Operation, Request};
+use crate::waiting::Lineage;
 use crate::{Error, ErrorKind, Result, op};
 use rankwise_transport::{Departure, Link, MAX_RANKS, Ticket, spread};
 use std::fmt::Display;
@@ -10,7 +11,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// What a main thread usually has, so that a program can move from processes to threads.
-const STACK_BYTES: usize = 8 << 20;
+pub(crate) const STACK_BYTES: usize = 8 << 20;
 
 /// Runs `body` as `size` ranks, each on a thread of this process.
 ///
@@ -34,7 +35,7 @@ where
     if let Some(text) = refuse_size(Some(size)) {
         return Err(Error::new(ErrorKind::InvalidArgument, None, text));
     }
-    run_ranks(Link::threads(size).map_err(|cause| no_room(None, &cause))?, body)
+    run_ranks(Link::threads(size).map_err(|cause| no_room(None, &cause))?, None, body)
 }
 
 fn refuse_size(size: Option<usize>) -> Option<String> {
@@ -43,8 +44,8 @@ fn refuse_size(size: Option<usize>) -> Option<String> {
         .then(|| format!("a world has 1 to {MAX_RANKS} ranks, not {size}"))
 }
 
-pub(super) fn no_room(rank: Option<usize>, cause: &std::io::Error) -> Error {
-    Error::new(ErrorKind::Resources, rank, format!("no memory for a new group: {cause}"))
+pub(crate) fn no_room(rank: Option<usize>, cause: &std::io::Error) -> Error {
+    Error::new(ErrorKind::Resources, rank, format!("no memory to share: {cause}"))
 }
 
 impl World {
@@ -70,7 +71,7 @@ impl World {
         let links = self.multiply(count)?;
         let host = self.group.link.host();
         host.count_ranks(count as isize - 1);
-        let results = run_ranks(links, body);
+        let results = run_ranks(links, Some(self), body);
         host.count_ranks(1 - count as isize);
         results
     }
@@ -94,8 +95,7 @@ impl World {
         let links = unsafe { link.multiply(Ticket(words[0]), count) }.map_err(give_up)?;
         // A peer can fail a call that succeeds here, and the new world would wait for it for ever.
         // After a second call each peer is known to hold its links, and so to be able to end them.
-        let request = Request { operation, dry: true, ..sending(Collective::AllReduce, &0u8) };
-        self.run(request).inspect_err(|error| {
+        self.barrier_in(operation).inspect_err(|error| {
             let failure = Departure::Failed(format!("was never started: {}", error.cause()));
             links.iter().for_each(|link| link.endpoint().end(&failure));
         })?;
@@ -126,7 +126,7 @@ impl Failures {
     }
 }
 
-fn run_ranks<R, E, F>(links: Vec<Link>, body: F) -> Result<Vec<R>>
+fn run_ranks<R, E, F>(links: Vec<Link>, parent: Option<&World>, body: F) -> Result<Vec<R>>
 where
     F: Fn(&World) -> Result<R, E> + Sync,
     R: Send,
@@ -138,18 +138,24 @@ where
         if world.size() > 1 {
             spread(world.rank());
         }
+        let _enrolled = world.group.rank.lineage.enrol();
         let attempt = || body(world).map_err(|error| format!("returned an error: {error:#}"));
         let outcome = catch_unwind(AssertUnwindSafe(attempt));
         let outcome = outcome.unwrap_or_else(|payload| Err(caught_panic(&*payload)));
         match outcome {
-            Ok(_) => world.group.link.endpoint().end(&Departure::Finished),
+            Ok(_) => {
+                world.group.rank.engine.drain(&world.group);
+                world.group.link.endpoint().end(&Departure::Finished);
+            }
             Err(ref how) => failures.end(world, how.clone()),
         }
         outcome.ok()
     };
     let results: Option<Vec<R>> = std::thread::scope(|scope| {
         let start = |link: Link| {
-            let world = Arc::new(World::new(link));
+            let lineage = Lineage::of_thread(parent.map(|parent| &parent.group.rank.lineage));
+            let world = Arc::new(World::new(link, lineage));
+            world.set_timeout(parent.and_then(|parent| parent.group.timeout()));
             let thread = std::thread::Builder::new().name(format!("rank {}", world.rank()));
             let own = Arc::clone(&world);
             let started = thread.stack_size(STACK_BYTES).spawn_scoped(scope, move || run(&own));

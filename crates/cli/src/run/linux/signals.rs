@@ -1,13 +1,14 @@
 //! Signals as ordinary events: they are blocked, and read when the launcher is ready for them.
 
 use nix::sys::signal::Signal::{
-    self, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2,
+    self, SIGCHLD, SIGCONT, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGTSTP, SIGURG, SIGUSR1,
+    SIGUSR2,
 };
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, SigmaskHow, raise, sigaction};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-const WATCHED: [Signal; 9] =
-    [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGCHLD];
+const WATCHED: [Signal; 10] =
+    [SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT, SIGCHLD, SIGURG];
 
 /// These stay ignored if the launcher was started so, as by `nohup`. SIGINT and SIGQUIT do not: a
 /// script ignores them in all that it starts with `&`, and `kill -INT` must still end such a job.

@@ -9,7 +9,9 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use nix::poll::PollFlags;
-use nix::sys::signal::Signal::{self, SIGCHLD, SIGCONT, SIGTERM, SIGTSTP, SIGUSR1, SIGUSR2};
+use nix::sys::signal::Signal::{
+    self, SIGCHLD, SIGCONT, SIGTERM, SIGTSTP, SIGURG, SIGUSR1, SIGUSR2,
+};
 use nix::sys::signalfd::SignalFd;
 use nix::unistd::Pid;
 use rankwise_transport::Job;
@@ -156,6 +158,11 @@ impl<'a> Supervisor<'a> {
     fn on_signal(&mut self, signal: Signal) -> io::Result<()> {
         match signal {
             SIGCHLD => return self.reap(),
+            SIGURG => {
+                let reports = (0..self.started).filter_map(|rank| self.job.take_long_wait(rank));
+                reports.for_each(|report| self.output.announce(&report));
+                return Ok(());
+            }
             SIGUSR1 | SIGUSR2 => {}
             SIGTSTP => self.suspended = self.suspended.or(Some(Instant::now())),
             SIGCONT if self.suspended.is_none() => return Ok(()),

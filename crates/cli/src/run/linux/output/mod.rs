@@ -49,6 +49,11 @@ impl Output {
         Ok((connect(self.stdout.as_ref().unwrap_or(&self.stderr))?, connect(&self.stderr)?))
     }
 
+    /// Writes a line of the launcher's own.
+    pub fn announce(&self, message: &str) {
+        self.stderr.send(Request::Announce(format!("rankwise: {message}\n")));
+    }
+
     /// Starts to write all that the ranks have left, and after it `last_word`.
     pub fn flush(&mut self, last_word: Option<&str>) {
         if let Some(stdout) = &self.stdout {

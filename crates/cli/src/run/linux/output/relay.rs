@@ -20,6 +20,7 @@ const LARGEST_PIPE_BYTES: usize = 1 << 20;
 
 pub enum Request {
     Connect { rank: usize, pipe: PipeReader },
+    Announce(String),
     Flush { last_word: Option<String> },
 }
 
@@ -68,6 +69,10 @@ impl Relay {
                 match request {
                     Request::Connect { rank, pipe } => {
                         self.pipes.push((self.lines.add_source(rank), pipe));
+                    }
+                    Request::Announce(text) => {
+                        self.lines.announce(&text);
+                        self.write();
                     }
                     Request::Flush { last_word } => self.flush(last_word.as_deref()),
                 }

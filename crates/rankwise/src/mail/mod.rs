@@ -1,0 +1,243 @@
+//! Messages between two ranks: envelopes, matching, and the order of a group's sends and receives.
+//!
+//! A message is one or more of the transport's records, and its first opens with an [`Envelope`].
+//! Whoever finds an envelope gives it to the earliest receive that wants it, and that receive then
+//! reads the rest straight into its output. A message that nobody wants yet is copied out of the
+//! way only when something behind it is needed.
+
+mod envelope;
+mod receive;
+mod send;
+
+use crate::{Error, ErrorKind, Result};
+pub use envelope::Envelope;
+use rankwise_transport::{Inbox, Link, Outbox};
+pub(crate) use receive::{Probe, Receive};
+pub(crate) use send::Send;
+use std::collections::{BTreeMap, VecDeque};
+
+/// A message whose envelope has been read.
+struct Letter {
+    envelope: Envelope,
+    /// Its place among its sender's messages to this rank, from 1.
+    number: u64,
+    /// As much of it as has been copied out of the queue.
+    held: Vec<u8>,
+}
+
+/// What a receive or a probe is looking for.
+#[derive(Clone, Copy)]
+struct Wish {
+    from: Option<usize>,
+    tag: u32,
+}
+
+impl Wish {
+    fn fits(self, envelope: &Envelope) -> bool {
+        self.tag == envelope.tag && self.from.is_none_or(|from| from == envelope.from)
+    }
+}
+
+/// What is being done with the message at the front of a queue.
+enum Front {
+    /// The next record, when it comes, is an envelope.
+    Closed,
+    /// No receive wants it yet.
+    Unwanted(Letter),
+    /// A receive is reading it.
+    Taken,
+}
+
+struct Incoming {
+    inbox: Inbox,
+    front: Front,
+    opened: u64,
+    /// The bytes of the front message that are still in the queue.
+    left: usize,
+    /// Where the data lies in the next record, if that is the envelope's own.
+    first: Option<(*const u8, usize)>,
+}
+
+impl Incoming {
+    /// Hands the front message's next bytes to `take`, if they have come, and drops their record.
+    #[inline]
+    fn pull(
+        &mut self,
+        link: &Link,
+        take: impl FnOnce(*const u8, usize) -> Result<()>,
+    ) -> Result<bool> {
+        let Some(record) = self.inbox.front(link).map_err(|cause| no_room(link, &cause))? else {
+            return Ok(false);
+        };
+        let (start, length) = self.first.take().unwrap_or((record.body, record.length));
+        take(start, length)?;
+        self.left -= length;
+        self.inbox.pop(link, record);
+        Ok(true)
+    }
+
+    #[inline]
+    fn is_complete(&self) -> bool {
+        self.left == 0 && self.first.is_none()
+    }
+}
+
+#[derive(Default)]
+struct Outgoing {
+    outbox: Option<Outbox>,
+    /// Sends to one rank go in the order in which they were started.
+    started: u64,
+    ended: u64,
+}
+
+#[cold]
+fn no_room(link: &Link, cause: &dyn std::error::Error) -> Error {
+    let text = format!("rank {} has no memory for messages: {cause}", link.rank());
+    Error::new(ErrorKind::Resources, Some(link.rank()), text)
+}
+
+/// A rank's messages in one group.
+#[derive(Default)]
+pub(crate) struct Office {
+    /// One of each for every member, from the first message on.
+    incoming: Vec<Incoming>,
+    outgoing: Vec<Outgoing>,
+    /// Whole messages that no receive has wanted yet, by tag and sender.
+    unwanted: BTreeMap<(u32, usize), VecDeque<Letter>>,
+    /// The receives that have no message yet, oldest first.
+    wishes: VecDeque<(u64, Wish)>,
+    /// Messages that have been given to a receive which has yet to notice.
+    assigned: Vec<(u64, Letter)>,
+    receives: u64,
+    /// Where a search among all senders starts, so that none is passed over for long.
+    turn: usize,
+}
+
+// SAFETY: its pointers lead into rings that it keeps mapped, which any thread may use.
+unsafe impl std::marker::Send for Office {}
+
+impl Office {
+    #[inline]
+    fn open(&mut self, link: &Link) {
+        if self.incoming.is_empty() {
+            let incoming = |from| Incoming {
+                inbox: Inbox::new(from),
+                front: Front::Closed,
+                opened: 0,
+                left: 0,
+                first: None,
+            };
+            self.incoming.extend((0..link.size()).map(incoming));
+            self.outgoing.resize_with(link.size(), Outgoing::default);
+        }
+    }
+
+    /// Drops every box, and gives the members that this rank has written to.
+    pub fn into_readers(self) -> Vec<usize> {
+        (0..self.outgoing.len()).filter(|&to| self.outgoing[to].outbox.is_some()).collect()
+    }
+
+    /// The senders that could grant `wish`, in the order in which to try them.
+    #[inline]
+    fn senders(&self, wish: Wish) -> impl Iterator<Item = usize> + use<> {
+        let (first, size) = (wish.from.unwrap_or(self.turn), self.incoming.len());
+        let count = if wish.from.is_some() { 1 } else { size };
+        (first..first + count).map(move |from| if from < size { from } else { from - size })
+    }
+
+    /// The first message that has been opened, is not a receive's, and fits `wish`.
+    fn find(&self, wish: Wish) -> Option<&Letter> {
+        self.senders(wish).find_map(|from| {
+            let whole = self.unwanted.get(&(wish.tag, from)).and_then(VecDeque::front);
+            whole.or(match &self.incoming[from].front {
+                Front::Unwanted(letter) if wish.fits(&letter.envelope) => Some(letter),
+                _ => None,
+            })
+        })
+    }
+
+    /// Takes what [`Office::find`] finds. If it is not whole, the rest is at the front of its queue.
+    #[inline]
+    fn take(&mut self, wish: Wish) -> Option<(Letter, bool)> {
+        let from = self.find(wish)?.envelope.from;
+        if let Some(letters) = self.unwanted.get_mut(&(wish.tag, from)) {
+            let letter = letters.pop_front();
+            if letters.is_empty() {
+                self.unwanted.remove(&(wish.tag, from));
+            }
+            return letter.map(|letter| (letter, true));
+        }
+        match std::mem::replace(&mut self.incoming[from].front, Front::Taken) {
+            Front::Unwanted(letter) => Some((letter, false)),
+            _ => unreachable!("it was just found"),
+        }
+    }
+
+    /// Takes one step with the queue from `from`, and says whether there was one to take.
+    #[inline]
+    fn pump(&mut self, link: &Link, from: usize) -> Result<bool> {
+        let incoming = &mut self.incoming[from];
+        match &incoming.front {
+            Front::Taken => Ok(false),
+            Front::Unwanted(_) => self.set_aside(link, from),
+            Front::Closed => {
+                let Some(record) =
+                    incoming.inbox.front(link).map_err(|cause| no_room(link, &cause))?
+                else {
+                    return Ok(false);
+                };
+                // SAFETY: the first record of every message was written by `Envelope::seal`.
+                let (envelope, first) = unsafe { Envelope::open(from, record) };
+                (incoming.left, incoming.first) = (envelope.bytes(), Some(first));
+                incoming.opened += 1;
+                let wanted = self.wishes.iter().position(|(_, wish)| wish.fits(&envelope));
+                let letter = Letter { envelope, number: incoming.opened, held: Vec::new() };
+                incoming.front = match wanted.and_then(|index| self.wishes.remove(index)) {
+                    Some((receive, _)) => {
+                        self.assigned.push((receive, letter));
+                        Front::Taken
+                    }
+                    None => Front::Unwanted(letter),
+                };
+                Ok(true)
+            }
+        }
+    }
+
+    /// Copies the next part of an unwanted message out of its queue.
+    fn set_aside(&mut self, link: &Link, from: usize) -> Result<bool> {
+        let incoming = &mut self.incoming[from];
+        let Front::Unwanted(mut letter) = std::mem::replace(&mut incoming.front, Front::Closed)
+        else {
+            unreachable!("the caller has looked")
+        };
+        let left = incoming.left;
+        let moved = incoming.pull(link, |start, length| {
+            // A message that waits for its receiver has no data yet, and needs no room.
+            let room = if length > 0 { left } else { 0 };
+            letter.held.try_reserve_exact(room).map_err(|cause| no_room(link, &cause))?;
+            // SAFETY: the record holds that many bytes.
+            letter.held.extend_from_slice(unsafe { std::slice::from_raw_parts(start, length) });
+            Ok(())
+        })?;
+        if incoming.is_complete() {
+            self.unwanted.entry((letter.envelope.tag, from)).or_default().push_back(letter);
+        } else {
+            incoming.front = Front::Unwanted(letter);
+        }
+        Ok(moved)
+    }
+
+    /// Takes one step with each queue that could grant `wish`.
+    #[inline]
+    fn pump_for(&mut self, link: &Link, wish: Wish) -> Result<bool> {
+        let mut moved = false;
+        for from in self.senders(wish) {
+            moved |= self.pump(link, from)?;
+            if moved && !self.assigned.is_empty() {
+                break;
+            }
+        }
+        Ok(moved)
+    }
+}

@@ -1,0 +1,231 @@
+//! Sending one message.
+
+use super::{Envelope, Office, Wish, no_room};
+use crate::executor::{Layout, Port};
+use crate::group::Group;
+use crate::raw::{ElementType, MAX_DIMENSIONS, Site, View};
+use crate::waiting::{Progress, Task};
+use crate::{Error, ErrorKind, Result};
+use rankwise_transport::{BODY_BYTES, Link, Needs, Outbox};
+use std::time::Duration;
+
+/// A sender whose queue is full waits this long for the receiver before it takes more memory.
+/// Fresh pages cost ten times as much as a ring that is in cache.
+const PATIENCE: Duration = Duration::from_micros(150);
+/// The least that a record carries of a long message. Smaller ones let the receiver start sooner.
+const LEAST_CHUNK: usize = 16 << 10;
+/// After a message of up to this size, the lines for the next are taken from the receiver's cache.
+const PREPARED: usize = 8 << 10;
+
+pub(crate) struct Send<'a> {
+    group: &'a Group,
+    to: usize,
+    tag: u32,
+    view: View<'a>,
+    /// `None` for a value.
+    element: Option<ElementType>,
+    site: Site<'a>,
+    bytes: usize,
+    /// Its place among this rank's messages to the receiver, from 1.
+    number: u64,
+    sealed: bool,
+    sent: usize,
+    /// Whether it is on the rank's account. Until then only its envelope may go.
+    charged: bool,
+    impatient: bool,
+    owes_wake: bool,
+}
+
+impl<'a> Send<'a> {
+    /// Takes the message's place in the queue.
+    ///
+    /// # Safety
+    ///
+    /// The view describes elements of that type, or bytes, which nothing writes while this lives.
+    #[inline]
+    pub unsafe fn new(
+        group: &'a Group,
+        (view, element): (View<'a>, Option<ElementType>),
+        to: usize,
+        tag: u32,
+        site: Site<'a>,
+    ) -> Result<Self> {
+        group.check_message(Some(to), "send", site)?;
+        let size = element.map_or(1, |element| element.size);
+        let bytes = view.len.checked_mul(size).filter(|_| size <= u32::MAX as usize);
+        let Some(bytes) = bytes.filter(|_| view.shape().len() <= MAX_DIMENSIONS) else {
+            let text = format!(
+                "sends an array at {site} that is too large, or has over {MAX_DIMENSIONS} axes"
+            );
+            return Err(group.blame_self(ErrorKind::InvalidArgument, text));
+        };
+        let mut office = group.office();
+        office.open(&group.link);
+        office.outgoing[to].started += 1;
+        let number = office.outgoing[to].started;
+        let [sealed, charged, impatient, owes_wake] = [false; 4];
+        Ok(Self {
+            group,
+            to,
+            tag,
+            view,
+            element,
+            site,
+            bytes,
+            number,
+            sealed,
+            sent: 0,
+            charged,
+            impatient,
+            owes_wake,
+        })
+    }
+
+    /// Writes one record, if it can.
+    #[inline]
+    fn write(&mut self, link: &Link, outbox: &mut Outbox) -> Result<bool> {
+        let granted = self.sealed && outbox.is_granted(link, self.number);
+        if !self.charged {
+            self.charged = granted || outbox.try_charge(link, self.bytes);
+            if granted {
+                outbox.charge(link, self.bytes);
+            } else if !self.charged && self.sealed {
+                return Ok(false);
+            }
+        }
+        let shape = self.view.shape();
+        let inline = self.charged && !self.sealed && Envelope::is_inline(shape.len(), self.bytes);
+        let preamble = if self.sealed { 0 } else { Envelope::preamble(shape.len()) };
+        let chunk = (self.bytes / 8).clamp(LEAST_CHUNK, BODY_BYTES) / 64 * 64 - preamble;
+        let length = if self.charged { chunk.min(self.bytes - self.sent) } else { 0 };
+        let body = if inline { 0 } else { preamble + length };
+        let spill = self.impatient && !granted;
+        let Some(record) =
+            outbox.reserve(link, body, spill).map_err(|cause| no_room(link, &cause))?
+        else {
+            return Ok(false);
+        };
+        let size = self.element.map_or(1, |element| element.size);
+        let mut layout = Layout::default();
+        let (source, _) = Port::of(&self.view, size, None, false, &mut layout);
+        // SAFETY: the record has room for the preamble and the data, and the view has the data.
+        unsafe {
+            // The receiver polls the label's line, so that is written last and all at once.
+            let data =
+                if self.sealed { record.body } else { Envelope::data(record, shape.len(), inline) };
+            if length > 0 {
+                source.after(self.sent).read(data, length);
+            }
+            if !self.sealed {
+                Envelope::seal(record, self.tag, self.element, shape, inline);
+            }
+        }
+        outbox.send(link, record);
+        (self.sealed, self.sent) = (true, self.sent + length);
+        (self.impatient, self.owes_wake) = (false, true);
+        Ok(true)
+    }
+
+    /// Two ranks that both send first get on by taking in each other's messages.
+    fn make_way(&self, office: &mut Office) -> Result<bool> {
+        let link = &self.group.link;
+        let outbox = office.outgoing[self.to].outbox.as_ref();
+        if outbox.is_some_and(|outbox| outbox.is_granted(link, self.number)) {
+            return Ok(false);
+        }
+        let assigned = office.assigned.len();
+        let moved = office.pump_for(link, Wish { from: None, tag: 0 })?;
+        if office.assigned.len() > assigned {
+            link.endpoint().rouse();
+        }
+        Ok(moved)
+    }
+}
+
+impl Task for Send<'_> {
+    #[inline]
+    fn advance(&mut self) -> Result<Progress> {
+        let (link, mut office) = (&self.group.link, self.group.office());
+        if link.has_left(self.to) && !self.sealed {
+            let error = self.inspect(Duration::ZERO).expect("the receiver has left");
+            return Err(error.while_in(self.describe()));
+        }
+        let outgoing = &mut office.outgoing[self.to];
+        if outgoing.ended + 1 < self.number {
+            return Ok(Progress::Stuck);
+        }
+        let outbox = match &mut outgoing.outbox {
+            Some(outbox) => outbox,
+            none => {
+                none.insert(Outbox::open(link, self.to).map_err(|cause| no_room(link, &cause))?)
+            }
+        };
+        if !self.write(link, outbox)? {
+            return Ok(if self.make_way(&mut office)? { Progress::Moved } else { Progress::Stuck });
+        }
+        if self.sent < self.bytes {
+            return Ok(Progress::Moved);
+        }
+        // An empty message past the limit is only its envelope, and that has gone.
+        if !self.charged {
+            outbox.charge(link, self.bytes);
+        }
+        self.settle();
+        if self.bytes <= PREPARED && !Envelope::is_inline(1, self.bytes) {
+            outbox.prepare(self.bytes);
+        }
+        outgoing.ended += 1;
+        if outgoing.ended < outgoing.started {
+            link.endpoint().rouse();
+        }
+        Ok(Progress::Done)
+    }
+
+    #[inline]
+    fn settle(&mut self) {
+        if std::mem::take(&mut self.owes_wake) {
+            self.group.link.wake(&[self.to]);
+        }
+    }
+
+    fn inspect(&mut self, waited: Duration) -> Option<Error> {
+        self.impatient = waited >= PATIENCE;
+        self.group.departure_among([self.to].into_iter(), |_, _| true)
+    }
+
+    /// Past the limit, any rank that has messages to receive could make room.
+    fn needs(&self) -> Option<Needs> {
+        let mut needs = self.group.needs([self.to], true);
+        needs.ranks.extend(self.group.link.endpoint().debtors());
+        needs.ranks.sort_unstable();
+        needs.ranks.dedup();
+        let behind_another = self.group.office().outgoing[self.to].ended + 1 < self.number;
+        (!self.charged && (self.sealed || behind_another)).then_some(needs)
+    }
+
+    fn describe(&self) -> String {
+        format!("a send to rank {} with tag {}, at {}", self.to, self.tag, self.site)
+    }
+
+    fn abandon(&mut self, error: Error) -> Error {
+        self.group.fail(error)
+    }
+}
+
+impl Group {
+    /// Whether a message can go to or come from `peer` now.
+    #[inline]
+    pub(super) fn check_message(&self, peer: Option<usize>, call: &str, site: Site) -> Result<()> {
+        self.check()?;
+        rankwise_transport::mark_thread();
+        match peer.filter(|&peer| peer >= self.link.size()) {
+            None => Ok(()),
+            Some(peer) => {
+                let size = self.link.size();
+                let text =
+                    format!("names rank {peer} in a {call} at {site}, but there are {size} ranks");
+                Err(self.blame_self(ErrorKind::InvalidArgument, text))
+            }
+        }
+    }
+}

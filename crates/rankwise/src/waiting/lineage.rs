@@ -1,0 +1,75 @@
+//! Which ranks a thread of this process may be acting for.
+
+use crate::group::lock;
+use rankwise_transport::{Quiet, ThreadId, mark_thread, quiet, thread_id};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The threads whose part is known, and the ranks whose worlds each may hold.
+static KNOWN: Mutex<BTreeMap<ThreadId, Vec<u64>>> = Mutex::new(BTreeMap::new());
+
+/// A rank, and the ranks within which its thread was started. Their worlds are in its scope.
+#[derive(Clone)]
+pub(crate) struct Lineage {
+    /// Its own comes last.
+    ranks: Vec<u64>,
+    /// A process's world may be anywhere, such as in a static.
+    global: bool,
+}
+
+fn fresh_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Relaxed)
+}
+
+/// Takes a thread off the list of the known.
+pub(crate) struct Enrolled(Option<ThreadId>);
+
+impl Drop for Enrolled {
+    fn drop(&mut self) {
+        self.0.inspect(|thread| drop(lock(&KNOWN).remove(thread)));
+    }
+}
+
+fn enrol(ranks: Vec<u64>) -> Enrolled {
+    mark_thread();
+    let (thread, mut known) = (thread_id(), lock(&KNOWN));
+    let new = !known.contains_key(&thread);
+    known.entry(thread).or_insert(ranks);
+    Enrolled(new.then_some(thread))
+}
+
+impl Lineage {
+    /// For the rank that `init` gives.
+    pub fn of_process() -> Self {
+        mark_thread();
+        Self { ranks: vec![fresh_id()], global: true }
+    }
+
+    /// For a rank whose thread this one is about to start, perhaps as one of `parent`'s.
+    pub fn of_thread(parent: Option<&Self>) -> Self {
+        let mut ranks = lock(&KNOWN).get(&thread_id()).cloned().unwrap_or_default();
+        ranks.extend(parent.iter().flat_map(|parent| &parent.ranks));
+        ranks.push(fresh_id());
+        Self { ranks, global: false }
+    }
+
+    /// Says that this thread acts for this rank, if nothing is known of it yet.
+    pub fn enrol(&self) -> Enrolled {
+        enrol(self.ranks.clone())
+    }
+
+    /// Says that this thread runs no code of the user's but operators.
+    pub fn enrol_servant() -> Enrolled {
+        enrol(Vec::new())
+    }
+
+    /// `None` if a thread that is not among `waiting` could act for this rank.
+    pub fn quiet(&self, waiting: &[ThreadId]) -> Option<Quiet> {
+        let (known, own) = (lock(&KNOWN).clone(), self.ranks[self.ranks.len() - 1]);
+        let stranger =
+            |ranks: &Vec<u64>| ranks.is_empty() || !(self.global || ranks.contains(&own));
+        quiet(|thread| waiting.contains(&thread) || known.get(&thread).is_some_and(stranger))
+    }
+}

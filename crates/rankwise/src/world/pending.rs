@@ -1,0 +1,165 @@
+//! The handle of a non-blocking call, and the job behind it.
+
+use super::World;
+use crate::Result;
+use crate::group::{Group, Hold, forked, lock};
+use crate::waiting::{Epilogue, Job, Task};
+use std::fmt;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Poll, Waker};
+
+/// Makes a call's result from its buffers. It runs on the thread that takes the result.
+type Deferred<T> = Box<dyn FnOnce(&Group) -> Result<T> + Send>;
+
+struct Slot<T> {
+    state: Mutex<(Option<Deferred<T>>, Option<Waker>)>,
+    unwanted: AtomicBool,
+}
+
+/// A call that goes on while the rank does something else. It owns its arrays, and gives them
+/// back with its result: [`wait`](Pending::wait) for that, or `.await` it.
+///
+/// If it is dropped, the call still goes on, and the world waits for it when that is dropped. Only
+/// a receive that no message has been matched to is taken back.
+#[must_use = "a non-blocking call's result and error come from `wait` or `.await`"]
+pub struct Pending<T> {
+    slot: Arc<Slot<T>>,
+    id: u64,
+    group: Hold,
+}
+
+impl<T> Pending<T> {
+    fn take(&self) -> Option<Result<T>> {
+        let deferred = lock(&self.slot.state).0.take()?;
+        Some(deferred(&self.group))
+    }
+
+    /// Whether [`wait`](Pending::wait) would return at once.
+    pub fn is_done(&self) -> bool {
+        let done = || self.group.link.host().is_inherited() || lock(&self.slot.state).0.is_some();
+        done() || {
+            self.group.rank.engine.poke();
+            done()
+        }
+    }
+
+    /// Waits for the call to end. The group's time-out counts from here.
+    pub fn wait(self) -> Result<T> {
+        self.group.check_process()?;
+        self.group.rank.engine.finish_job(&self.group, self.id);
+        self.take().expect("the call has ended, and `.await` has not taken its result")
+    }
+}
+
+impl<T> Future for Pending<T> {
+    type Output = Result<T>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
+        if self.group.link.host().is_inherited() {
+            return Poll::Ready(Err(forked()));
+        }
+        lock(&self.slot.state).1 = Some(context.waker().clone());
+        self.take().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl<T> Drop for Pending<T> {
+    fn drop(&mut self) {
+        self.slot.unwanted.store(true, Relaxed);
+        // A receive must be taken back before a later one is posted behind it.
+        if Arc::strong_count(&self.slot) > 1 && !self.group.link.host().is_inherited() {
+            self.group.rank.engine.poke();
+        }
+    }
+}
+
+impl<T> fmt::Debug for Pending<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Pending").finish_non_exhaustive()
+    }
+}
+
+/// A task that can run in the background.
+pub(super) trait Background: Task + 'static {
+    /// What it has found out, besides the data.
+    type Found: Send + 'static;
+
+    fn found(&mut self) -> Self::Found;
+
+    /// Ends it early, if it has had no effect yet.
+    fn cancel(&mut self) -> bool {
+        false
+    }
+}
+
+/// A task, and the boxed buffers that it borrows.
+struct Owning<K: Background, B, T> {
+    task: K,
+    buffers: *mut B,
+    finish: fn(B, K::Found, &Group) -> Result<T>,
+    slot: Arc<Slot<T>>,
+    cancelled: bool,
+}
+
+// SAFETY: a task's pointers lead into the buffers, which may be sent, and into its group.
+unsafe impl<K: Background, B: Send, T> Send for Owning<K, B, T> {}
+
+impl<K: Background, B: Send + 'static, T: 'static> Job for Owning<K, B, T> {
+    fn task(&mut self) -> &mut dyn Task {
+        &mut self.task
+    }
+
+    fn is_cancelled(&mut self) -> bool {
+        self.cancelled = self.slot.unwanted.load(Relaxed) && self.task.cancel();
+        self.cancelled
+    }
+
+    fn finish(self: Box<Self>, outcome: Result<()>) -> Epilogue {
+        let Self { mut task, buffers, finish, slot, cancelled } = *self;
+        let found = (!cancelled).then(|| outcome.map(|()| task.found()));
+        drop(task);
+        // SAFETY: it came from a box, and the task was all that referred to it.
+        let buffers = unsafe { Box::from_raw(buffers) };
+        let mut state = lock(&slot.state);
+        state.0 = Some(Box::new(move |group| {
+            finish(*buffers, found.expect("nobody waits for it")?, group)
+        }));
+        let waker = state.1.take();
+        drop(state);
+        Box::new(move || {
+            waker.into_iter().for_each(Waker::wake);
+            drop(slot);
+        })
+    }
+}
+
+impl World {
+    /// Starts the task that `make` gives for `buffers`.
+    ///
+    /// # Safety
+    ///
+    /// The references that `make` gets are not really `'static`: it keeps them only in the task.
+    pub(super) unsafe fn start<K: Background, B: Send + 'static, T: 'static>(
+        &self,
+        buffers: B,
+        make: impl FnOnce(&'static Group, &'static mut B) -> Result<K>,
+        finish: fn(B, K::Found, &Group) -> Result<T>,
+    ) -> Result<Pending<T>> {
+        self.group.check()?;
+        rankwise_transport::mark_thread();
+        let (group, buffers) = (self.group.share(), Box::into_raw(Box::new(buffers)));
+        // SAFETY: the engine keeps the group for as long as the job, which drops the task before
+        // the buffers. If there is no task, nothing refers to them.
+        let task = unsafe {
+            make(&*Arc::as_ptr(&group), &mut *buffers)
+                .inspect_err(|_| drop(Box::from_raw(buffers)))?
+        };
+        let slot =
+            Arc::new(Slot { state: Mutex::new((None, None)), unwanted: AtomicBool::new(false) });
+        let job = Owning { task, buffers, finish, slot: Arc::clone(&slot), cancelled: false };
+        let id = self.group.rank.engine.start(group, Box::new(job));
+        Ok(Pending { slot, id, group: self.group.clone() })
+    }
+}

@@ -1,0 +1,101 @@
+//! Whether the other threads of this process could act for a rank that is stuck.
+//!
+//! Any thread may hold a reference to a world, and nothing records which do. So a thread that has
+//! used Rankwise is marked, in a way that the threads it starts inherit and that `/proc` shows: it
+//! blocks one real-time signal. A marked thread could act unless it sleeps on a futex with no
+//! time-out, as an idle pool or a `join` does. Any other thread could act only if it is running.
+
+/// Tells the threads of a process apart.
+pub type ThreadId = u32;
+
+/// Each marked thread, and how often it has run. Equal counts mean that none has run in between.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Quiet(Vec<(ThreadId, u64)>);
+
+pub use system::{quiet, thread_id};
+
+/// Marks this thread, and those that it goes on to start.
+#[inline]
+pub fn mark_thread() {
+    thread_local! {
+        static MARKED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+    }
+    if !MARKED.replace(true) {
+        system::mark();
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use super::{Quiet, ThreadId};
+    use std::fs;
+
+    fn signal() -> libc::c_int {
+        libc::SIGRTMAX() - 3
+    }
+
+    #[cold]
+    pub fn mark() {
+        let mut set = std::mem::MaybeUninit::uninit();
+        // SAFETY: the set is filled before it is read.
+        unsafe {
+            libc::sigemptyset(set.as_mut_ptr());
+            libc::sigaddset(set.as_mut_ptr(), signal());
+            libc::pthread_sigmask(libc::SIG_BLOCK, set.as_ptr(), std::ptr::null_mut());
+        }
+    }
+
+    /// This thread's id.
+    pub fn thread_id() -> ThreadId {
+        rustix::thread::gettid().as_raw_pid() as ThreadId
+    }
+
+    /// The file holds the number of the system call, and then its arguments.
+    fn sleeps_for_good(thread: ThreadId) -> Option<bool> {
+        let call = fs::read_to_string(format!("/proc/self/task/{thread}/syscall")).ok()?;
+        let mut words = call.split_whitespace();
+        Some(words.next()?.parse() == Ok(libc::SYS_futex) && words.nth(3)? == "0x0")
+    }
+
+    /// `None` if a thread that is not `excused` could act, or if that cannot be told.
+    pub fn quiet(excused: impl Fn(ThreadId) -> bool) -> Option<Quiet> {
+        let mut marked = Vec::new();
+        for entry in fs::read_dir("/proc/self/task").ok()? {
+            let thread: ThreadId = entry.ok()?.file_name().to_str()?.parse().ok()?;
+            if excused(thread) {
+                continue;
+            }
+            let status = fs::read_to_string(format!("/proc/self/task/{thread}/status")).ok()?;
+            let field =
+                |name| Some(status.lines().find_map(|line| line.strip_prefix(name))?.trim());
+            if !field("State:")?.starts_with(['S', 'Z']) {
+                return None;
+            }
+            if u128::from_str_radix(field("SigBlk:")?, 16).ok()? >> (signal() - 1) & 1 == 1 {
+                sleeps_for_good(thread)?.then_some(())?;
+                marked.push((thread, field("voluntary_ctxt_switches:")?.parse().ok()?));
+            }
+        }
+        Some(Quiet(marked))
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use super::{Quiet, ThreadId};
+    use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+    pub fn mark() {}
+
+    /// This thread's id.
+    pub fn thread_id() -> ThreadId {
+        static NEXT: AtomicU32 = AtomicU32::new(0);
+        thread_local!(static ID: ThreadId = NEXT.fetch_add(1, Relaxed));
+        ID.with(|id| *id)
+    }
+
+    /// Always `None`: this system does not show what other threads are doing.
+    pub fn quiet(_excused: impl Fn(ThreadId) -> bool) -> Option<Quiet> {
+        None
+    }
+}
