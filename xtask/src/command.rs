@@ -39,17 +39,28 @@ fn finish(command: &mut Command) -> Result<Vec<u8>> {
     Ok(output.stdout)
 }
 
+/// The cargo that started this program, in the root of the repository.
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(root());
+    cargo
+}
+
+/// A place for a build with another compiler or other flags, which would displace the usual one.
+pub fn target_directory(name: &str) -> PathBuf {
+    root().join(env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into())).join(name)
+}
+
 /// Builds the `rankwise` command for release, and gives its path.
 pub fn build_rankwise() -> Result<PathBuf> {
-    build(&["--package", "rankwise-cli", "--bin", "rankwise"])
+    build(&["--bin", "rankwise"])
 }
 
 /// Builds one program for release, and asks cargo where it went.
 pub fn build(selection: &[&str]) -> Result<PathBuf> {
-    let messages = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()))
+    let messages = cargo()
         .args(["build", "--release", "--message-format=json-render-diagnostics"])
         .args(selection)
-        .current_dir(root())
         .read()?;
     messages
         .lines()

@@ -1,11 +1,11 @@
-//! `cargo xtask lint`: checks the repository's Python.
+//! `cargo xtask lint`: checks the repository's Python, and what its crates depend on.
 
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 
 use crate::command::{Run, root};
-use crate::tools;
+use crate::{targets, tools};
 
 pub fn main() -> Result<()> {
     let listing = Command::new("git")
@@ -24,7 +24,7 @@ pub fn main() -> Result<()> {
         }
     }
     ensure!(failed.is_empty(), "{} failed", failed.join(" and "));
-    Ok(())
+    targets::need_only_rust()
 }
 
 fn is_test(file: &str) -> bool {

@@ -4,6 +4,7 @@ mod bench;
 mod command;
 mod lint;
 mod suites;
+mod targets;
 mod tools;
 
 use std::process::ExitCode;
@@ -16,7 +17,7 @@ use clap::Parser;
 enum Task {
     Bench(bench::Args),
     Test(suites::Args),
-    /// Checks the repository's Python with ruff and mypy.
+    /// Checks the repository's Python with ruff and mypy, and that no crate needs a C compiler.
     Lint,
 }
 

@@ -1,11 +1,13 @@
-//! `cargo xtask test`: the suites in `xtask/suites`, which check Rankwise against outside tools.
+//! `cargo xtask test`: the suites that `cargo test` leaves out.
+
+use std::process::Command;
 
 use anyhow::Result;
 
-use crate::command::{Run, build, build_rankwise};
-use crate::tools;
+use crate::command::{Run, build, build_rankwise, cargo, target_directory};
+use crate::{targets, tools};
 
-/// Runs a suite that checks Rankwise against an outside tool.
+/// Runs a suite that needs outside tools, a build of its own or much memory.
 #[derive(clap::Args)]
 pub struct Args {
     suite: Suite,
@@ -19,15 +21,45 @@ pub struct Args {
 enum Suite {
     /// The kmeans example against scikit-learn
     Kmeans,
+    /// The transport's protocols, in every interleaving that loom finds
+    Loom,
+    /// The tests that need about 9 GiB of memory
+    Large,
+    /// Clippy for Linux, macOS and Windows, on the minimum Rust
+    Targets,
 }
 
-pub fn main(args: &Args) -> Result<()> {
-    match args.suite {
-        Suite::Kmeans => tools::python()?
-            .env("RANKWISE", build_rankwise()?)
-            .env("KMEANS", build(&["--package", "rankwise", "--example", "kmeans"])?)
-            .args(["-m", "pytest", "xtask/suites/kmeans"])
-            .args(&args.arguments)
-            .run(),
+pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
+    let mut runner = match suite {
+        Suite::Kmeans => pytest("kmeans", &["kmeans"])?,
+        Suite::Loom => loom(),
+        Suite::Large => large(),
+        Suite::Targets => return targets::clippy(arguments),
+    };
+    runner.args(arguments).run()
+}
+
+/// Runs a directory of `xtask/suites`, which finds each program in a variable of its name.
+fn pytest(directory: &str, examples: &[&str]) -> Result<Command> {
+    let mut python = tools::python()?;
+    python.env("RANKWISE", build_rankwise()?);
+    for example in examples {
+        python.env(example.to_uppercase(), build(&["--example", example])?);
     }
+    python.args(["-m", "pytest", &format!("xtask/suites/{directory}")]);
+    Ok(python)
+}
+
+fn loom() -> Command {
+    let mut cargo = cargo();
+    cargo.env("RUSTFLAGS", "--cfg loom").env("CARGO_TARGET_DIR", target_directory("loom"));
+    cargo.args(["test", "--package", "rankwise-transport", "--lib", "--release", "--"]);
+    cargo
+}
+
+fn large() -> Command {
+    let mut cargo = cargo();
+    // One at a time, or their needs would add up.
+    cargo.args(["test", "--tests", "--", "--ignored", "--test-threads=1"]);
+    cargo
 }

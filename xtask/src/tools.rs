@@ -1,6 +1,7 @@
 //! Installs outside tools in a cache that all checkouts share.
 
 use std::env;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -37,6 +38,12 @@ pub fn python() -> Result<Command> {
     let mut python = Command::new(install("xtask/python.txt")?.join("bin/python"));
     python.current_dir(root());
     Ok(python)
+}
+
+/// `PATH`, with the programs of the environment at `prefix` first.
+pub fn path_with(prefix: &Path) -> Result<OsString> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    Ok(env::join_paths([prefix.join("bin")].into_iter().chain(env::split_paths(&path)))?)
 }
 
 fn install_in(

@@ -50,9 +50,7 @@ impl Peer {
 
         let mut command = confined(&prefix.join("bin/mpiexec"));
         // The launchers look for their own helpers on the path.
-        let path = env::var_os("PATH").unwrap_or_default();
-        let path = [prefix.join("bin")].into_iter().chain(env::split_paths(&path));
-        command.env("PATH", env::join_paths(path)?);
+        command.env("PATH", tools::path_with(&prefix)?);
         match self {
             Self::OpenMpi => {
                 command.args("--allow-run-as-root --mca pml ob1 --mca btl self,sm".split(' '));
