@@ -20,8 +20,12 @@ enum pieces { NONE, ONE, ONE_A_RANK };
 /* The ranks that supply an input, or receive a result. */
 enum who { ALL, ROOT };
 
+/* How a case is reported: as one of the grid, or on its own as half of a call's time. */
+enum kind { GRID, ROUND_TRIP };
+
 struct collective {
     const char *name;
+    enum kind kind;
     enum pieces input, output; /* with no output, the result replaces the input */
     enum who senders, receivers;
     void (*run)(const struct call *, double *input, double *output);
@@ -29,7 +33,7 @@ struct collective {
 };
 
 struct timing {
-    double seconds; /* the slowest rank's mean for one call */
+    double seconds; /* the slowest rank's mean for one call, or for half a round trip */
     uint64_t calls;
 };
 

@@ -1,4 +1,4 @@
-/* The collectives of the grid: how each is called, and what it must give. */
+/* The collectives of the grid, and the cases beside it: how each is called, and what it must give. */
 #include "bench.h"
 
 #include <mpi.h>
@@ -34,6 +34,24 @@ static void reduce_scatter(const struct call *c, double *in, double *out) {
     MPI_Reduce_scatter_block(in, out, c->len, MPI_DOUBLE, MPI_SUM, WORLD);
 }
 
+/* Ranks pair up with a neighbour. One that is left over has itself. */
+static int partner(const struct call *c) {
+    return (c->rank ^ 1) < c->ranks ? c->rank ^ 1 : c->rank;
+}
+static void ping_pong(const struct call *c, double *in, double *out) {
+    int peer = partner(c);
+    if (peer == c->rank) {
+        MPI_Sendrecv(in, c->len, MPI_DOUBLE, peer, 0, out, c->len, MPI_DOUBLE, peer, 0, WORLD,
+                     MPI_STATUS_IGNORE);
+    } else if (peer > c->rank) {
+        MPI_Send(in, c->len, MPI_DOUBLE, peer, 0, WORLD);
+        MPI_Recv(out, c->len, MPI_DOUBLE, peer, 0, WORLD, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Recv(out, c->len, MPI_DOUBLE, peer, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(in, c->len, MPI_DOUBLE, peer, 0, WORLD);
+    }
+}
+
 static double value(const struct call *c, int rank, size_t i) {
     return first_value(c, rank) + (double)i;
 }
@@ -55,6 +73,9 @@ static double from_root(const struct call *c, size_t i) {
 static double own_from_root(const struct call *c, size_t i) {
     return value(c, c->root, own(c, i));
 }
+static double from_partner(const struct call *c, size_t i) {
+    return value(c, partner(c), i);
+}
 static double joined(const struct call *c, size_t i) {
     return value(c, i / c->len, i % c->len);
 }
@@ -63,16 +84,17 @@ static double own_joined(const struct call *c, size_t i) {
 }
 
 static const struct collective COLLECTIVES[] = {
-    /* name            input       output      senders, receivers */
-    {"barrier",        NONE,       NONE,       ALL,  ALL,  barrier,        NULL},
-    {"all-reduce",     ONE,        NONE,       ALL,  ALL,  all_reduce,     sum},
-    {"broadcast",      ONE,        NONE,       ROOT, ALL,  broadcast,      from_root},
-    {"reduce",         ONE,        ONE,        ALL,  ROOT, reduce,         sum},
-    {"gather",         ONE,        ONE_A_RANK, ALL,  ROOT, gather,         joined},
-    {"scatter",        ONE_A_RANK, ONE,        ROOT, ALL,  scatter,        own_from_root},
-    {"all-gather",     ONE,        ONE_A_RANK, ALL,  ALL,  all_gather,     joined},
-    {"all-to-all",     ONE_A_RANK, ONE_A_RANK, ALL,  ALL,  all_to_all,     own_joined},
-    {"reduce-scatter", ONE_A_RANK, ONE,        ALL,  ALL,  reduce_scatter, own_sum},
+    /* name            kind        input       output      senders, receivers */
+    {"barrier",        GRID,       NONE,       NONE,       ALL,  ALL,  barrier,        NULL},
+    {"all-reduce",     GRID,       ONE,        NONE,       ALL,  ALL,  all_reduce,     sum},
+    {"broadcast",      GRID,       ONE,        NONE,       ROOT, ALL,  broadcast,      from_root},
+    {"reduce",         GRID,       ONE,        ONE,        ALL,  ROOT, reduce,         sum},
+    {"gather",         GRID,       ONE,        ONE_A_RANK, ALL,  ROOT, gather,         joined},
+    {"scatter",        GRID,       ONE_A_RANK, ONE,        ROOT, ALL,  scatter,        own_from_root},
+    {"all-gather",     GRID,       ONE,        ONE_A_RANK, ALL,  ALL,  all_gather,     joined},
+    {"all-to-all",     GRID,       ONE_A_RANK, ONE_A_RANK, ALL,  ALL,  all_to_all,     own_joined},
+    {"reduce-scatter", GRID,       ONE_A_RANK, ONE,        ALL,  ALL,  reduce_scatter, own_sum},
+    {"ping-pong",      ROUND_TRIP, ONE,        ONE,        ALL,  ALL,  ping_pong,      from_partner},
 };
 
 const struct collective *find_collective(const char *name) {

@@ -121,7 +121,8 @@ struct timing measure(const struct collective *collective, size_t bytes, double 
     trial.output = allocate(trial.output_len);
 
     uint64_t calls = warm_up(&trial, seconds);
-    double mean = slowest(time_calls(&trial, calls)) / (double)calls;
+    uint64_t legs = collective->kind == ROUND_TRIP ? 2 : 1;
+    double mean = slowest(time_calls(&trial, calls)) / (double)(legs * calls);
     verify(&trial);
 
     free(trial.input);

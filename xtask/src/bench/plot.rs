@@ -77,8 +77,12 @@ fn draw_header(area: &Area, results: &Results) -> Result<()> {
         let (x, y) = (left + mode as i32 * PANEL.0 as i32, 56);
         area.draw(&PathElement::new([(x, y), (x + 30, y)], COLOURS[mode].stroke_width(2)))?;
         area.draw(&marker(mode, (x + 15, y)))?;
-        let mean = mean_ratio(&results.rows, mode);
-        let label = format!("{} (geometric mean {mean:.2}×)", entrant.name);
+        let label = match results.grid() {
+            [] => entrant.name.to_owned(),
+            grid => {
+                format!("{} (mean of collectives {:.2}×)", entrant.name, mean_ratio(grid, mode))
+            }
+        };
         area.draw_text(&label, &font(16, &INK, HPos::Left), (x + 38, y))?;
     }
     Ok(())

@@ -12,6 +12,8 @@ pub struct Case {
     pub bytes: u64,
     /// The same for people to read.
     pub size: String,
+    /// Whether it counts in the mean of the whole grid.
+    pub grid: bool,
 }
 
 impl fmt::Display for Case {
@@ -79,6 +81,11 @@ impl Results {
         self.rows.chunk_by(|a, b| a.case.collective == b.case.collective)
     }
 
+    /// The rows that count in the overall figure. They are listed first.
+    pub fn grid(&self) -> &[Row] {
+        &self.rows[..self.rows.partition_point(|row| row.case.grid)]
+    }
+
     pub fn peer_versions(&self) -> String {
         let peers = self.peers.iter().map(|peer| format!("{} {}", peer.name, peer.version));
         peers.collect::<Vec<_>>().join(", ")
@@ -108,7 +115,7 @@ mod tests {
     use super::*;
 
     fn row(heats: &[([f64; 2], f64)]) -> Row {
-        let case = Case { collective: "barrier".into(), bytes: 0, size: String::new() };
+        let case = Case { collective: "barrier".into(), bytes: 0, size: String::new(), grid: true };
         let heat = |&(peers, own): &([f64; 2], f64)| Heat { peers: peers.into(), modes: vec![own] };
         Row { case, heats: heats.iter().map(heat).collect() }
     }

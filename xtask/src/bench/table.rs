@@ -30,8 +30,9 @@ Geometric means over the cases, each against the MPI that was fastest in it.
 
 ## Every case
 
-Times are microseconds a call, the median of the rounds. A ratio (×) is the median of each round's
-speed-up over that round's fastest MPI, so it need not equal the ratio of the times shown.
+Times are microseconds a call (for ping-pong, half a round trip), the median of the rounds. A ratio
+(×) is the median of each round's speed-up over that round's fastest MPI, so it need not equal the
+ratio of the times shown.
 
 {cases}
 ",
@@ -56,7 +57,7 @@ pub fn cases(results: &Results) -> String {
     render(header, results.rows.iter().map(line))
 }
 
-/// The mean ratios of each collective, and of all of them.
+/// The mean ratios of each collective of the grid, of the whole grid, and of each case beside it.
 pub fn means(results: &Results) -> String {
     let names = results.modes.iter().map(|mode| mode.name);
     let header = ["speed-up", "cases"].into_iter().chain(names).map(str::to_owned).collect();
@@ -64,8 +65,13 @@ pub fn means(results: &Results) -> String {
         let ratios = (0..results.modes.len()).map(|mode| format!("{:.2}×", mean_ratio(rows, mode)));
         [name.to_owned(), rows.len().to_string()].into_iter().chain(ratios).collect()
     };
-    let collectives = results.collectives().map(|rows| line(&rows[0].case.collective, rows));
-    render(header, collectives.chain([line("**all cases**", &results.rows)]))
+    let each = |grid: bool| {
+        let collectives = results.collectives().filter(move |rows| rows[0].case.grid == grid);
+        collectives.map(|rows| line(&rows[0].case.collective, rows))
+    };
+    let grid = Some(results.grid()).filter(|rows| !rows.is_empty());
+    let overall = grid.map(|rows| line("**all of the above**", rows));
+    render(header, each(true).chain(overall).chain(each(false)))
 }
 
 fn render(header: Vec<String>, lines: impl Iterator<Item = Vec<String>>) -> String {

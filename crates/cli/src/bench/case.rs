@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use super::collectives::{Collective, Pieces};
+use super::collectives::{Collective, Kind, Pieces};
 use crate::size::Size;
 
 /// A collective at one size.
@@ -45,10 +45,11 @@ impl fmt::Display for Case {
 
 impl Serialize for Case {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Case", 3)?;
+        let mut fields = serializer.serialize_struct("Case", 4)?;
         fields.serialize_field("collective", self.collective.name)?;
         fields.serialize_field("bytes", &self.bytes)?;
         fields.serialize_field("size", &self.size())?;
+        fields.serialize_field("grid", &(self.collective.kind == Kind::Grid))?;
         fields.end()
     }
 }

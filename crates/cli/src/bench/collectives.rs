@@ -1,9 +1,10 @@
-//! The collectives of the grid: how each is called, and what it must give.
+//! The collectives of the grid, and the cases beside it: how each is called, and what it must give.
 //!
 //! To add one, add a row here and the same row in `bench/mpi/collectives.c`.
 
 use rankwise::{Axis, World, op};
 
+use self::Kind::{Grid, RoundTrip};
 use self::Pieces::{One, OneARank};
 use self::Who::{All, Root};
 
@@ -31,6 +32,11 @@ impl Call {
 
     fn sum(&self, i: usize) -> f64 {
         (0..self.ranks).map(|rank| self.value(rank, i)).sum()
+    }
+
+    /// Ranks pair up with a neighbour. One that is left over has itself.
+    fn partner(&self) -> usize {
+        (self.rank ^ 1).min(self.ranks - 1)
     }
 
     /// Where element `i` of this rank's piece lies in the whole.
@@ -70,10 +76,20 @@ impl Who {
     }
 }
 
+/// How a case is reported.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// As one of the grid, whose mean it counts in.
+    Grid,
+    /// On its own, and as half of a call's time.
+    RoundTrip,
+}
+
 type Run = fn(&World, &Call, &mut [f64], &mut [f64]) -> rankwise::Result<()>;
 
 pub struct Collective {
     pub name: &'static str,
+    pub kind: Kind,
     /// The input and the output. With no output, the result replaces the input.
     pub buffers: (Pieces, Pieces),
     pub senders: Who,
@@ -86,6 +102,7 @@ pub struct Collective {
 pub static COLLECTIVES: &[Collective] = &[
     Collective {
         name: "barrier",
+        kind: Grid,
         buffers: (Pieces::None, Pieces::None),
         senders: All,
         receivers: All,
@@ -94,6 +111,7 @@ pub static COLLECTIVES: &[Collective] = &[
     },
     Collective {
         name: "all-reduce",
+        kind: Grid,
         buffers: (One, Pieces::None),
         senders: All,
         receivers: All,
@@ -102,6 +120,7 @@ pub static COLLECTIVES: &[Collective] = &[
     },
     Collective {
         name: "broadcast",
+        kind: Grid,
         buffers: (One, Pieces::None),
         senders: Root,
         receivers: All,
@@ -110,6 +129,7 @@ pub static COLLECTIVES: &[Collective] = &[
     },
     Collective {
         name: "reduce",
+        kind: Grid,
         buffers: (One, One),
         senders: All,
         receivers: Root,
@@ -118,6 +138,7 @@ pub static COLLECTIVES: &[Collective] = &[
     },
     Collective {
         name: "gather",
+        kind: Grid,
         buffers: (One, OneARank),
         senders: All,
         receivers: Root,
@@ -126,6 +147,7 @@ pub static COLLECTIVES: &[Collective] = &[
     },
     Collective {
         name: "scatter",
+        kind: Grid,
         buffers: (OneARank, One),
         senders: Root,
         receivers: All,
@@ -134,6 +156,7 @@ pub static COLLECTIVES: &[Collective] = &[
     },
     Collective {
         name: "all-gather",
+        kind: Grid,
         buffers: (One, OneARank),
         senders: All,
         receivers: All,
@@ -142,6 +165,7 @@ pub static COLLECTIVES: &[Collective] = &[
     },
     Collective {
         name: "all-to-all",
+        kind: Grid,
         buffers: (OneARank, OneARank),
         senders: All,
         receivers: All,
@@ -150,13 +174,41 @@ pub static COLLECTIVES: &[Collective] = &[
     },
     Collective {
         name: "reduce-scatter",
+        kind: Grid,
         buffers: (OneARank, One),
         senders: All,
         receivers: All,
         run: |world, _, input, out| world.reduce_scatter_into(input, out, op::Sum, Axis(0)),
         expected: |call, i| call.sum(call.own(i)),
     },
+    Collective {
+        name: "ping-pong",
+        kind: RoundTrip,
+        buffers: (One, One),
+        senders: All,
+        receivers: All,
+        run: ping_pong,
+        expected: |call, i| call.value(call.partner(), i),
+    },
 ];
+
+fn ping_pong(
+    world: &World,
+    call: &Call,
+    input: &mut [f64],
+    out: &mut [f64],
+) -> rankwise::Result<()> {
+    let partner = call.partner();
+    if partner == call.rank {
+        world.send_receive(input, partner, out, partner, 0)
+    } else if partner > call.rank {
+        world.send(input, partner, 0)?;
+        world.receive_into(out, partner, 0)
+    } else {
+        world.receive_into(out, partner, 0)?;
+        world.send(input, partner, 0)
+    }
+}
 
 /// Finds a collective by its name here or in the Rust API: `all-reduce` or `all_reduce`.
 pub fn find(name: &str) -> anyhow::Result<&'static Collective> {

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::Mode;
 use super::case::Case;
-use super::collectives::{Call, Collective, Pieces};
+use super::collectives::{Call, Collective, Kind, Pieces};
 
 /// Up to this size a clock read costs about as much as a call, so the whole loop is timed.
 const LOOP_TIMED_BYTES: usize = 1024;
@@ -25,7 +25,7 @@ const UNWRITTEN: f64 = -1.0;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Timing {
-    /// The slowest rank's mean for one call.
+    /// The slowest rank's mean for one call, or for half a round trip.
     pub seconds: f64,
     pub calls: u64,
 }
@@ -72,7 +72,8 @@ impl Trial<'_> {
     fn run(mut self, time: Duration) -> Result<Timing> {
         let calls = self.warm_up(time.as_secs_f64())?;
         let spent = self.time_calls(calls)?;
-        let seconds = self.slowest(spent)? / calls as f64;
+        let legs = if self.collective.kind == Kind::RoundTrip { 2 } else { 1 };
+        let seconds = self.slowest(spent)? / (legs * calls) as f64;
         self.verify()?;
         Ok(Timing { seconds, calls })
     }
