@@ -5,6 +5,7 @@ mod explain;
 mod mode;
 mod run;
 mod size;
+mod words;
 
 use std::ffi::OsString;
 use std::fmt::Display;

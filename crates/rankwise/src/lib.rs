@@ -22,6 +22,7 @@ pub mod exact;
 mod executor;
 mod group;
 mod mail;
+mod observe;
 pub mod op;
 pub mod raw;
 mod tree;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 pub enum Departure {
     /// It ended normally, or dropped the group.
     Finished,
-    /// It failed. The text completes the sentence "rank 2 …", as in "was killed by signal 9".
+    /// It failed. The text completes the sentence "rank 2 …", as in "exited with status 3".
     Failed(String),
     /// It is alive, but got an error in this group and makes no more calls there.
     GaveUp {

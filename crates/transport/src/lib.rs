@@ -24,6 +24,7 @@ mod job;
 #[cfg(not(target_os = "linux"))]
 #[path = "job/unsupported.rs"]
 mod job;
+pub mod journal;
 mod link;
 mod loan;
 mod mail;
@@ -44,6 +45,8 @@ pub use commons::Commons;
 pub use departure::{Departure, Report};
 pub use endpoint::Endpoint;
 pub use host::{Host, JoinError};
+#[cfg(target_os = "linux")]
+pub use job::signal_name;
 pub use job::{Job, is_in_job};
 pub use link::Link;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};

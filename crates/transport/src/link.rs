@@ -235,17 +235,17 @@ impl Link {
         let standing = self.region.standing(self.rank);
         let gave_up = matches!(departure, Departure::GaveUp { .. });
         if standing.get() == Status::Present || (standing.get() < Status::Finished && !gave_up) {
-            self.tell_launcher(departure);
             standing.leave(self.region.seat(self.rank).farewell.write(departure));
             self.endpoint.ring_all(self.members.iter().copied());
         }
     }
 
-    fn tell_launcher(&self, departure: &Departure) {
-        if let (Some(job), Departure::GaveUp { culprit, message, .. }) =
-            (self.host().job(), departure)
+    /// Tells the launcher, if there is one, of the error with which this member is about to give up.
+    pub fn tell_launcher(&self, error: &str, culprit: Option<usize>) {
+        let host = self.host();
+        if let Some(job) = host.job().filter(|_| !host.is_inherited() && !self.has_left(self.rank))
         {
-            job.note_error(message, culprit.map(|member| self.processes[member] as usize));
+            job.note_error(error, culprit.map(|member| self.processes[member] as usize));
         }
     }
 

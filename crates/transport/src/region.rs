@@ -47,6 +47,8 @@ impl<T> Deref for Line<T> {
 #[repr(C)]
 pub(crate) struct Seat {
     pub completed: Line<AtomicU64>,
+    /// When it came to its latest even and odd calls, if the job keeps records.
+    pub arrivals: Line<[AtomicU64; 2]>,
     pub claim: Line<Claim>,
     pub returned: Line<Counter>,
     pub bell: Line<Bell>,

@@ -13,8 +13,8 @@ use serde::Serialize;
 use super::method::{Cost, Method, opening_rounds};
 use super::question::Question;
 use super::trace::{self, Step};
-use super::words::{amount, count, name_runs};
 use crate::mode::Mode;
+use crate::words::{amount, count, name_runs};
 
 /// Steps are listed for this many ranks, even if every pair of them has one.
 const TRACED: usize = 256;

@@ -10,7 +10,6 @@ mod question;
 mod svg;
 mod text;
 mod trace;
-mod words;
 
 use anyhow::Result;
 

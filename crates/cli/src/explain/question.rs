@@ -8,8 +8,8 @@ use rankwise::raw::Operation;
 use rankwise::{Mesh, Route, Tiling};
 
 use super::args::{Args, Called};
-use super::words::name_runs;
 use crate::mode::Mode;
+use crate::words::name_runs;
 
 /// The live ranks form a group, in which they are numbered from 0. Plans use those numbers; a
 /// *member* is a rank by its original number, which is all that the user sees.

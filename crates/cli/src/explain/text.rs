@@ -4,7 +4,7 @@ use rankwise::Schedule;
 
 use super::answer::Answer;
 use super::trace::Step;
-use super::words::{amount, count, name_runs};
+use crate::words::{amount, count, name_runs};
 
 /// A tree is drawn if it has up to this many members.
 const DRAWN: usize = 64;

@@ -8,7 +8,7 @@ use rankwise::plan::{Action, Collective, Plan, Portion, RADIX, Sink, Source, ope
 use serde::Serialize;
 
 use super::question::Question;
-use super::words::name_runs;
+use crate::words::name_runs;
 
 /// All that one member gets from another in one round.
 #[derive(Serialize)]

@@ -6,6 +6,7 @@
 mod linux;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use rankwise_transport::MAX_RANKS;
 
@@ -35,6 +36,14 @@ pub struct Args {
     /// How the ranks reach each other
     #[arg(long, value_enum, ignore_case = true)]
     transport: Option<Transport>,
+
+    /// At the end, show where the time went and which rank the others waited for
+    #[arg(long)]
+    report: bool,
+
+    /// Write a timeline of the ranks' calls, which Perfetto opens
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
 
     /// The program that each rank runs, and its arguments
     #[arg(required = true, trailing_var_arg = true, value_names = ["PROGRAM", "ARGS"], num_args = 1..)]

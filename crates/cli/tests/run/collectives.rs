@@ -1,5 +1,4 @@
-//! Jobs whose ranks use the library. Each test is also its own rank program: it starts this test
-//! binary under the launcher, and takes the other branch there.
+//! Jobs whose ranks use the library.
 
 use std::os::unix::process::CommandExt;
 use std::process::{self, Command};
@@ -10,26 +9,8 @@ use nix::sys::signal::Signal::{SIGINT, SIGKILL, SIGTERM};
 use nix::sys::signal::raise;
 use rankwise::{World, op};
 
-use crate::harness::{Setup, lines_of, run};
-
-const AS_RANK: &str = "RUN_TEST_AS_RANK";
-
-/// The exit status of a rank that got a Rankwise error.
-const VICTIM: i32 = 3;
-
-/// In a rank, runs `program` and exits. In the test, gives a job of such ranks.
-fn job(options: &str, program: impl FnOnce(&World) -> rankwise::Result<()>) -> Setup {
-    if env::var_os(AS_RANK).is_some() {
-        let result = rankwise::init().and_then(|world| program(&world));
-        process::exit(result.inspect_err(|error| eprintln!("{error}")).map_or(VICTIM, |()| 0));
-    }
-    // The test harness names each test's thread after it.
-    let test = thread::current().name().unwrap().to_owned();
-    run(options)
-        .arg(env::current_exe().unwrap())
-        .args([&test, "--exact", "--nocapture", "--quiet"])
-        .with(|command| command.env(AS_RANK, "1").env("RUST_BACKTRACE", "0"))
-}
+use crate::harness::lines_of;
+use crate::program::{AS_RANK, VICTIM, job};
 
 #[test]
 fn the_ranks_form_one_world() {
@@ -70,8 +51,11 @@ fn a_killed_rank_is_the_cause_and_its_peers_learn_the_signal() {
         world.barrier()
     });
     let outcome = job.finish().expect(137);
-    assert!(lines_of(&outcome.stderr, 0).concat().contains("rank 1"), "{}", outcome.stderr);
-    assert_eq!(outcome.last_word(), "rank 1 was killed by SIGKILL");
+    let cause = "rank 1 was killed by signal 9 (SIGKILL)";
+    // On a busy machine the peers may not wait for the launcher to tell them the signal.
+    let heard = lines_of(&outcome.stderr, 0).concat();
+    assert!(heard.contains(cause) || heard.contains("rank 1 was killed or crashed"), "{heard}");
+    assert_eq!(outcome.last_word(), cause);
 }
 
 #[test]
@@ -80,7 +64,9 @@ fn a_rank_that_finishes_early_is_named_by_its_victim() {
         (0..5 + world.rank()).try_for_each(|_| world.all_reduce(&1_u32, op::Sum).map(drop))
     });
     let outcome = job.finish().expect(VICTIM);
-    assert!(outcome.last_word().contains("rank 0 finished after call 5"), "{}", outcome.stderr);
+    let cause =
+        format!("rank 0 finished after call 5 (seen in call 6, all_reduce, at {}:", file!());
+    assert!(outcome.last_word().contains(&cause), "{}", outcome.stderr);
 }
 
 #[test]

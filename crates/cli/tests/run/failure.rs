@@ -10,7 +10,9 @@ fn a_failure_ends_the_others_and_gives_the_status() {
 
 #[test]
 fn death_by_a_signal_gives_128_plus_its_number() {
-    for (signal, name) in [(9, "SIGKILL"), (15, "SIGTERM"), (40, "signal 40")] {
+    for (signal, name) in
+        [(9, "signal 9 (SIGKILL)"), (15, "signal 15 (SIGTERM)"), (40, "signal 40")]
+    {
         let script = format!("[ $rank = 0 ] || kill -{signal} $$");
         let outcome = run("-n 2").script(&script).finish().expect(128 + signal);
         assert_eq!(outcome.last_word(), format!("rank 1 was killed by {name}"));

@@ -154,6 +154,12 @@ impl Job {
     /// Waits for the launcher, which must be the last of the job to go unless it was killed.
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
+        self.wait()
+    }
+
+    /// The same, but the job's files can still be read.
+    #[track_caller]
+    pub fn wait(&mut self) -> Outcome {
         let status = eventually("the launcher's exit", || self.launcher.try_wait().unwrap());
         if status.code().is_none() {
             eventually("the job's end", || self.processes().is_empty().then_some(()));

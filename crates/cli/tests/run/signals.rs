@@ -95,7 +95,10 @@ fn no_descendant_outlives_the_launchers_process_group() {
 fn no_descendant_outlives_the_supervisor() {
     let job = start_two(run(""), FAMILY);
     kill(job.supervisor(), SIGKILL).unwrap();
-    assert_eq!(job.finish().expect(137).last_word(), "the job's supervisor was killed by SIGKILL");
+    assert_eq!(
+        job.finish().expect(137).last_word(),
+        "the job's supervisor was killed by signal 9 (SIGKILL)"
+    );
 }
 
 #[test]

@@ -106,6 +106,10 @@ impl<'r, 'a> Call<'r, 'a> {
         (0..link.size()).filter(|&peer| link.posted(peer, self.number, 0).is_none()).collect()
     }
 
+    pub fn request(&self) -> &Request<'a> {
+        self.request
+    }
+
     pub fn describe(&self) -> String {
         format!("call {}, {}, at {}", self.number, self.request.operation, self.request.site)
     }

@@ -3,6 +3,7 @@
 use super::Group;
 use super::exclusive::Taken;
 use crate::executor::{Attempt, Call, Member, attempt};
+use crate::observe::Facts;
 use crate::raw::{Operation, Request, Site, Tuning};
 use crate::waiting::{Progress, Task, wait};
 use crate::{Error, ErrorKind, Result};
@@ -15,7 +16,7 @@ use std::time::Duration;
 impl Group {
     /// The member, once the non-blocking collectives that were started earlier have ended.
     #[inline]
-    fn take_turn(&self, operation: Operation, site: Site) -> Result<Taken<'_, Member>> {
+    pub(super) fn take_turn(&self, operation: Operation, site: Site) -> Result<Taken<'_, Member>> {
         if self.served.load(Acquire) != self.queued.load(Acquire) {
             self.check()?;
             self.rank.engine.finish_collectives(self);
@@ -47,8 +48,25 @@ impl Group {
     ///
     /// As for [`World::execute`](crate::World::execute).
     pub unsafe fn execute(&self, request: &mut Request) -> Result<()> {
+        if let Some(recorder) = self.recorder {
+            // SAFETY: the caller's promise.
+            return unsafe { self.execute_recorded(recorder, request) };
+        }
         let mut member = self.take_turn(request.operation, request.site)?;
-        let (link, member) = (&self.link, &mut *member);
+        // SAFETY: the caller's promise.
+        unsafe { self.execute_in_turn(&mut member, request) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`World::execute`](crate::World::execute).
+    #[inline(always)]
+    pub(super) unsafe fn execute_in_turn(
+        &self,
+        member: &mut Member,
+        request: &mut Request,
+    ) -> Result<()> {
+        let link = &self.link;
         // SAFETY: the caller's promise.
         self.shielded(|| match unsafe { attempt(link, member, request) } {
             Attempt::Done => Ok(()),
@@ -126,6 +144,8 @@ impl<M: DerefMut<Target = Member>> Task for Running<'_, '_, M> {
 pub(crate) struct Queued {
     group: &'static Group,
     ticket: u64,
+    /// When the user started it, if calls are being recorded.
+    started: Option<u64>,
     /// Refers to the request.
     running: Option<Running<'static, 'static, Taken<'static, Member>>>,
     request: *mut Request<'static>,
@@ -138,7 +158,25 @@ impl Queued {
     pub unsafe fn new(group: &'static Group, request: Request<'static>) -> Self {
         let (ticket, request) =
             (group.queued.fetch_add(1, AcqRel), Box::into_raw(Box::new(request)));
-        Self { group, ticket, running: None, request }
+        Self { group, ticket, started: group.recorded_time(), running: None, request }
+    }
+
+    fn request(&self) -> &Request<'static> {
+        match &self.running {
+            Some(running) => running.call.request(),
+            // SAFETY: nothing else refers to the request now.
+            None => unsafe { &*self.request },
+        }
+    }
+
+    pub fn operation(&self) -> Operation {
+        self.request().operation
+    }
+
+    pub fn facts(&self) -> Facts {
+        let Self { group, running, .. } = self;
+        let call = running.as_ref().map_or_else(|| group.calls_begun(), |r| r.call.number);
+        group.facts(self.request(), call)
     }
 
     /// The rows that the finished call gave this rank, if it splits.
@@ -170,6 +208,9 @@ impl Task for Queued {
         // SAFETY: this is the only reference to the request, and it ends before the request does.
         let request = unsafe { &mut *self.request };
         let mut member = group.take_member(request.operation, request.site)?;
+        if let Some(time) = self.started {
+            group.arrive(time);
+        }
         let call = Call::start(&group.link, &mut member, request);
         self.running = Some(Running { group, call, member });
         Ok(Progress::Moved)

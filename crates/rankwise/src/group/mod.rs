@@ -2,10 +2,12 @@
 
 mod collectives;
 mod exclusive;
+mod recorded;
 mod recovery;
 
 use crate::executor::Member;
 use crate::mail::Office;
+use crate::observe::Recorder;
 use crate::waiting::Rank;
 use crate::world::last_panic;
 use crate::{Error, ErrorKind, Result};
@@ -24,12 +26,15 @@ pub(crate) struct Group {
     office: Mutex<Office>,
     pub link: Link,
     pub rank: Arc<Rank>,
+    pub recorder: Option<&'static Recorder>,
     error: OnceLock<Error>,
     /// In nanoseconds.
     timeout: AtomicU64,
     /// How many non-blocking collectives have been started, and how many of them have ended.
     queued: AtomicU64,
     served: AtomicU64,
+    /// How many blocking ones have been recorded.
+    recorded: AtomicU64,
     holds: AtomicUsize,
     /// The groups that this one was split from, and those split from it, at any remove.
     ancestors: Vec<Weak<Group>>,
@@ -49,12 +54,14 @@ impl Hold {
         let group = Arc::new(Group {
             member: Exclusive::new(Member::new(&link)),
             office: Mutex::default(),
+            recorder: Recorder::of(link.endpoint()),
             link,
             rank,
             error: OnceLock::new(),
             timeout: AtomicU64::new(u64::MAX),
             queued: AtomicU64::new(0),
             served: AtomicU64::new(0),
+            recorded: AtomicU64::new(0),
             holds: AtomicUsize::new(1),
             ancestors,
             descendants: Mutex::default(),
@@ -158,6 +165,8 @@ impl Group {
     pub fn fail(&self, error: Error) -> Error {
         let first = self.error.get_or_init(|| {
             let (kind, message) = (error.kind() as u32, error.cause().to_owned());
+            self.recorder.inspect(|recorder| recorder.mark_failure(&error));
+            self.link.tell_launcher(&error.to_string(), error.rank());
             self.link.leave(&Departure::GaveUp { kind, culprit: error.rank(), message });
             error
         });

@@ -2,7 +2,7 @@
 
 use super::{Group, Hold, lock};
 use crate::raw::Site;
-use crate::waiting::{Progress, Task, wait};
+use crate::waiting::{Progress, Task};
 use crate::{Error, ErrorKind, Result};
 use rankwise_transport::{Departure, Link, Needs, Recovery};
 use std::sync::Weak;
@@ -28,7 +28,7 @@ impl Hold {
             return Err(Error::new(ErrorKind::InvalidArgument, Some(link.rank()), text));
         }
         let mut recovering = Recovering { group: self, site, awaited: Vec::new(), heir: None };
-        wait(self, &mut recovering)?;
+        self.attend("recover", site, &mut recovering, |_| 0)?;
         Ok(self.derive(recovering.heir.expect("the recovery is done"), false))
     }
 }

@@ -126,6 +126,11 @@ impl<'a> Receive<'a> {
         self.search.wish.from.expect("it has found its message")
     }
 
+    /// The size of the output, which is that of the message once there is one.
+    pub fn bytes(&self) -> usize {
+        self.output.view.map_or(0, |view| view.len * self.element.unwrap_or(BYTE).size)
+    }
+
     /// Takes the receive back, unless it has been given a message.
     pub fn withdraw(&mut self) -> bool {
         let Stage::Wishing(number) = self.stage else { return false };

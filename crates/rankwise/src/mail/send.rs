@@ -81,6 +81,10 @@ impl<'a> Send<'a> {
         })
     }
 
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     /// Writes one record, if it can.
     #[inline]
     fn write(&mut self, link: &Link, outbox: &mut Outbox) -> Result<bool> {

@@ -15,12 +15,18 @@ macro_rules! operations {
             $(#[doc = concat!("`", $name, "`")] $variant,)*
         }
 
-        impl fmt::Display for Operation {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                f.write_str(match self { $(Self::$variant => $name,)* })
+        impl Operation {
+            pub(crate) fn name(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
             }
         }
     };
+}
+
+impl fmt::Display for Operation {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
 }
 
 operations! {
@@ -86,7 +92,8 @@ impl From<Collective> for Operation {
     }
 }
 
-/// The line of the user's program that made a call. It is looked at only when the call fails.
+/// The line of the user's program that made a call. It is looked at only when the call fails, or
+/// is recorded.
 #[derive(Clone, Copy)]
 pub enum Site<'a> {
     /// In Rust.
@@ -221,6 +228,9 @@ pub struct Request<'a> {
     pub lengths: &'a [usize],
     /// Whether to settle the shapes only, and move no data.
     pub dry: bool,
+    /// Whether it goes on with the same call of the user's as the collective before it. A report
+    /// then counts the two as one.
+    pub sequel: bool,
     /// A fault that the front end found in the arguments. It fails the call on every rank.
     pub objection: Option<&'a str>,
     /// What the input stands for. Only for a call whose root and axes are 0.
@@ -250,6 +260,7 @@ impl<'a> Request<'a> {
             chosen: false,
             lengths: &[],
             dry: false,
+            sequel: false,
             objection: None,
             subject: None,
             site,

@@ -25,7 +25,8 @@ impl World {
         let common = own.bytes().zip(&first).take_while(|(own, first)| own == *first).count();
         let parting = if own.as_bytes() == first { u64::MAX } else { common as u64 };
         let kernel = Some(op::sealed::Operator::<u64>::kernel(&op::Min));
-        let request = Request { operation, kernel, ..sending(Collective::AllReduce, &parting) };
+        let request =
+            Request { operation, kernel, sequel: true, ..sending(Collective::AllReduce, &parting) };
         match given(self.run_fresh::<u64>(request)?) {
             u64::MAX => Ok(()),
             parting => Err(self.disagree(operation, aspect, excerpt(own, parting as usize))?),
@@ -36,7 +37,8 @@ impl World {
     #[track_caller]
     fn disagree(&self, operation: Operation, aspect: &str, own: String) -> Result<Error> {
         let own = format!("{own}\0{}\0", Site::caller());
-        let request = Request { operation, ..sending(Collective::AllGather, own.as_bytes()) };
+        let request =
+            Request { operation, sequel: true, ..sending(Collective::AllGather, own.as_bytes()) };
         let all: Vec<u8> = given(self.run_fresh(request)?);
         let all = String::from_utf8_lossy(&all);
         let fields = Vec::from_iter(all.split_terminator('\0'));

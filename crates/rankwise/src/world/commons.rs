@@ -100,8 +100,13 @@ impl World {
         let ticket = ticket.map_err(give_up)?.map(|ticket| ticket.0);
         let own = ticket.map(attach).transpose()?;
         own.as_ref().inspect(|memory| fill(memory.start()));
-        let request =
-            Request { operation, root, ..maybe_sending(Collective::Broadcast, ticket.as_ref()) };
+        let sequel = operation == Operation::Share;
+        let request = Request {
+            operation,
+            root,
+            sequel,
+            ..maybe_sending(Collective::Broadcast, ticket.as_ref())
+        };
         let ticket = given(self.run_fresh(request)?);
         own.map_or_else(|| attach(ticket), Ok)
     }

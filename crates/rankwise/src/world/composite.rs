@@ -13,13 +13,16 @@ pub(super) struct Composite<'a> {
     operation: Operation,
     site: Site<'static>,
     subject: Option<&'a dyn Subject>,
+    /// If calls are being recorded, how many collectives came before this call's first.
+    earlier: Option<u64>,
 }
 
 impl World {
     #[inline]
     #[track_caller]
     pub(super) fn composite(&self, operation: Operation) -> Composite<'_> {
-        Composite { world: self, operation, site: Site::caller(), subject: None }
+        let earlier = self.group.recorded_calls();
+        Composite { world: self, operation, site: Site::caller(), subject: None, earlier }
     }
 }
 
@@ -42,7 +45,9 @@ impl<'a> Composite<'a> {
 
     #[inline]
     fn adopt(self, request: Request<'a>) -> Request<'a> {
-        Request { operation: self.operation, site: self.site, subject: self.subject, ..request }
+        let Self { world, operation, site, subject, earlier } = self;
+        let sequel = earlier.is_some() && earlier != world.group.recorded_calls();
+        Request { operation, site, subject, sequel, ..request }
     }
 
     /// Fails a call that opens with an all-reduce, on every rank, for a fault in this one's arguments.

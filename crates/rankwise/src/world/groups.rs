@@ -57,8 +57,14 @@ impl World {
 
     /// Every rank's `words`, end to end.
     #[track_caller]
-    fn share_words<T: Element>(&self, operation: Operation, words: &[T]) -> Result<Vec<T>> {
-        self.run_fresh(Request { operation, ..sending(Collective::AllGather, words) }).map(given)
+    fn share_words<T: Element>(
+        &self,
+        operation: Operation,
+        sequel: bool,
+        words: &[T],
+    ) -> Result<Vec<T>> {
+        self.run_fresh(Request { operation, sequel, ..sending(Collective::AllGather, words) })
+            .map(given)
     }
 
     #[track_caller]
@@ -71,7 +77,7 @@ impl World {
         let (link, rank) = (&self.group.link, self.rank());
         let give_up = |cause| self.group.fail(no_room(Some(rank), &cause));
         let wishes =
-            self.share_words(operation, &[color.is_some().into(), color.unwrap_or(0), key])?;
+            self.share_words(operation, false, &[color.is_some().into(), color.unwrap_or(0), key])?;
         let (wishes, _) = wishes.as_chunks::<3>();
         let mut members: Vec<_> = (0..self.size())
             .filter(|&peer| color.is_some() && wishes[peer][..2] == wishes[rank][..2])
@@ -80,7 +86,7 @@ impl World {
 
         let leads = members.first() == Some(&rank);
         let ticket = if leads { link.reserve(members.len()).map_err(give_up)?.0 } else { 0 };
-        let tickets = self.share_words(operation, &[ticket])?;
+        let tickets = self.share_words(operation, true, &[ticket])?;
         // SAFETY: the first member reserved the ticket for them all, and each comes here once.
         let joined = members
             .first()

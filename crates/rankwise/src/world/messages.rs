@@ -4,7 +4,7 @@ use super::{World, given};
 use crate::array::sealed;
 use crate::mail::{Envelope, Probe, Receive, Send};
 use crate::raw::{Destination, ElementType, Site, View};
-use crate::waiting::{Both, Progress, Task, wait};
+use crate::waiting::{Both, Progress, Task};
 use crate::{Error, ErrorKind, Input, Output, Owned, Result, value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -49,7 +49,8 @@ impl World {
         site: Site,
     ) -> Result<()> {
         // SAFETY: the view comes from a sealed trait, under a shared borrow.
-        wait(&self.group, &mut unsafe { Send::new(&self.group, input, to, tag, site) }?)
+        let mut send = unsafe { Send::new(&self.group, input, to, tag, site) }?;
+        self.group.attend("send", site, &mut send, Send::bytes)
     }
 
     /// Gives the sender.
@@ -62,7 +63,7 @@ impl World {
     ) -> Result<usize> {
         // SAFETY: the destination comes from a sealed trait, under a unique borrow.
         let mut receive = unsafe { Receive::new(&self.group, output, from, tag, site) }?;
-        wait(&self.group, &mut receive).map(|()| receive.sender())
+        self.group.attend("receive", site, &mut receive, Receive::bytes).map(|()| receive.sender())
     }
 
     #[inline]
@@ -166,7 +167,8 @@ impl World {
                 Receive::new(group, output, Some(from), tag, site)?,
             )
         };
-        wait(group, &mut Both::new(send, receive))
+        let bytes = send.bytes();
+        group.attend("send_receive", site, &mut Both::new(send, receive), |_| bytes)
     }
 
     /// Waits for a message with `tag` from `from`, or from any rank if that is `None`, and tells of
@@ -183,7 +185,7 @@ impl World {
     #[track_caller]
     pub fn probe(&self, from: Option<usize>, tag: u32) -> Result<Envelope> {
         let mut probe = Probe::new(&self.group, from, tag, Site::caller())?;
-        wait(&self.group, &mut probe).map(|()| given(probe.found))
+        self.group.attend("probe", Site::caller(), &mut probe, |_| 0).map(|()| given(probe.found))
     }
 
     /// [`probe`](World::probe) without waiting. It fails if the message can never come, so that a

@@ -88,10 +88,17 @@ impl World {
         self.barrier_in(Operation::Barrier)
     }
 
+    /// A barrier by itself, or one that closes another operation.
     #[inline]
     #[track_caller]
     fn barrier_in(&self, operation: Operation) -> Result<()> {
-        self.run(Request { operation, dry: true, ..in_place(Collective::AllReduce, &mut 0u8) })
+        let sequel = operation != Operation::Barrier;
+        self.run(Request {
+            operation,
+            sequel,
+            dry: true,
+            ..in_place(Collective::AllReduce, &mut 0u8)
+        })
     }
 
     /// Makes this rank's calls fail with [`ErrorKind::Timeout`] when they have waited this long

@@ -3,11 +3,13 @@
 use super::World;
 use crate::Result;
 use crate::group::{Group, Hold, forked, lock};
+use crate::observe::{Facts, Followed, Label, Late, Span};
+use crate::raw::Site;
 use crate::waiting::{Epilogue, Job, Task};
 use std::fmt;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
 
 /// Makes a call's result from its buffers. It runs on the thread that takes the result.
@@ -16,6 +18,8 @@ type Deferred<T> = Box<dyn FnOnce(&Group) -> Result<T> + Send>;
 struct Slot<T> {
     state: Mutex<(Option<Deferred<T>>, Option<Waker>)>,
     unwanted: AtomicBool,
+    /// Whom the call needed last, if calls are being recorded.
+    late: OnceLock<Late>,
 }
 
 /// A call that goes on while the rank does something else. It owns its arrays, and gives them
@@ -28,12 +32,22 @@ pub struct Pending<T> {
     slot: Arc<Slot<T>>,
     id: u64,
     group: Hold,
+    /// The record of an `.await` that has begun.
+    awaited: Option<Span>,
 }
 
 impl<T> Pending<T> {
     fn take(&self) -> Option<Result<T>> {
         let deferred = lock(&self.slot.state).0.take()?;
         Some(deferred(&self.group))
+    }
+
+    /// Ends the record of a wait for this call.
+    fn record(&self, span: Option<Span>, result: &Result<T>) {
+        if let Some(span) = span {
+            let late = self.slot.late.get().copied();
+            span.end(&Facts { late, ..Facts::default() }, result.as_ref().err());
+        }
     }
 
     /// Whether [`wait`](Pending::wait) would return at once.
@@ -46,22 +60,35 @@ impl<T> Pending<T> {
     }
 
     /// Waits for the call to end. The group's time-out counts from here.
+    #[track_caller]
     pub fn wait(self) -> Result<T> {
         self.group.check_process()?;
+        let span = self.group.begin_span(Label::blocking("wait", Site::caller()), Facts::default);
         self.group.rank.engine.finish_job(&self.group, self.id);
-        self.take().expect("the call has ended, and `.await` has not taken its result")
+        let result =
+            self.take().expect("the call has ended, and `.await` has not taken its result");
+        self.record(span, &result);
+        result
     }
 }
 
 impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
-    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
+    #[track_caller]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
         if self.group.link.host().is_inherited() {
             return Poll::Ready(Err(forked()));
         }
         lock(&self.slot.state).1 = Some(context.waker().clone());
-        self.take().map_or(Poll::Pending, Poll::Ready)
+        let label = Label::awaited(Site::caller());
+        let span = self.awaited.take().or_else(|| self.group.begin_span(label, Facts::default));
+        let Some(result) = self.take() else {
+            self.awaited = span;
+            return Poll::Pending;
+        };
+        self.record(span, &result);
+        Poll::Ready(result)
     }
 }
 
@@ -88,6 +115,11 @@ pub(super) trait Background: Task + 'static {
 
     fn found(&mut self) -> Self::Found;
 
+    /// The name of its blocking form.
+    fn name(&self) -> &'static str;
+
+    fn facts(&self) -> Facts;
+
     /// Ends it early, if it has had no effect yet.
     fn cancel(&mut self) -> bool {
         false
@@ -96,7 +128,8 @@ pub(super) trait Background: Task + 'static {
 
 /// A task, and the boxed buffers that it borrows.
 struct Owning<K: Background, B, T> {
-    task: K,
+    task: Followed<'static, K>,
+    span: Option<Span>,
     buffers: *mut B,
     finish: fn(B, K::Found, &Group) -> Result<T>,
     slot: Arc<Slot<T>>,
@@ -112,12 +145,19 @@ impl<K: Background, B: Send + 'static, T: 'static> Job for Owning<K, B, T> {
     }
 
     fn is_cancelled(&mut self) -> bool {
-        self.cancelled = self.slot.unwanted.load(Relaxed) && self.task.cancel();
+        self.cancelled = self.slot.unwanted.load(Relaxed) && self.task.task.cancel();
         self.cancelled
     }
 
     fn finish(self: Box<Self>, outcome: Result<()>) -> Epilogue {
-        let Self { mut task, buffers, finish, slot, cancelled } = *self;
+        let Self { task: Followed { mut task, late, .. }, span, buffers, finish, slot, cancelled } =
+            *self;
+        if let Some(span) = span {
+            // The rank was not held up, unless it waits: so the blame goes to the wait.
+            let facts = task.facts();
+            facts.late.or(late).inspect(|&late| _ = slot.late.set(late));
+            span.end(&Facts { late: None, ..facts }, outcome.as_ref().err());
+        }
         let found = (!cancelled).then(|| outcome.map(|()| task.found()));
         drop(task);
         // SAFETY: it came from a box, and the task was all that referred to it.
@@ -141,6 +181,7 @@ impl World {
     /// # Safety
     ///
     /// The references that `make` gets are not really `'static`: it keeps them only in the task.
+    #[track_caller]
     pub(super) unsafe fn start<K: Background, B: Send + 'static, T: 'static>(
         &self,
         buffers: B,
@@ -153,13 +194,19 @@ impl World {
         // SAFETY: the engine keeps the group for as long as the job, which drops the task before
         // the buffers. If there is no task, nothing refers to them.
         let task = unsafe {
-            make(&*Arc::as_ptr(&group), &mut *buffers)
-                .inspect_err(|_| drop(Box::from_raw(buffers)))?
+            let group = &*Arc::as_ptr(&group);
+            let task = make(group, &mut *buffers).inspect_err(|_| drop(Box::from_raw(buffers)))?;
+            Followed::<K>::new(group, task)
         };
-        let slot =
-            Arc::new(Slot { state: Mutex::new((None, None)), unwanted: AtomicBool::new(false) });
-        let job = Owning { task, buffers, finish, slot: Arc::clone(&slot), cancelled: false };
+        let label = Label::started(task.task.name(), Site::caller());
+        let span = group.begin_span(label, || task.task.facts());
+        let slot = Arc::new(Slot {
+            state: Mutex::new((None, None)),
+            unwanted: AtomicBool::new(false),
+            late: OnceLock::new(),
+        });
+        let job = Owning { task, span, buffers, finish, slot: Arc::clone(&slot), cancelled: false };
         let id = self.group.rank.engine.start(group, Box::new(job));
-        Ok(Pending { slot, id, group: self.group.clone() })
+        Ok(Pending { slot, id, group: self.group.clone(), awaited: None })
     }
 }

@@ -11,6 +11,7 @@ use super::{World, in_place};
 use crate::array::sealed::{Output as _, Owned as _};
 use crate::group::Queued;
 use crate::mail::{self, Receive};
+use crate::observe::Facts;
 use crate::raw::{Collective, Operation, Request, Site};
 use crate::{Axis, Input, Operator, Output, Owned, Result};
 use serde::Serialize;
@@ -23,12 +24,28 @@ impl Background for Queued {
     fn found(&mut self) -> Range<usize> {
         self.rows()
     }
+
+    fn name(&self) -> &'static str {
+        self.operation().name()
+    }
+
+    fn facts(&self) -> Facts {
+        self.facts()
+    }
 }
 
 impl Background for mail::Send<'static> {
     type Found = ();
 
     fn found(&mut self) {}
+
+    fn name(&self) -> &'static str {
+        "send"
+    }
+
+    fn facts(&self) -> Facts {
+        Facts::of_bytes(self.bytes())
+    }
 }
 
 impl Background for Receive<'static> {
@@ -36,6 +53,14 @@ impl Background for Receive<'static> {
 
     fn found(&mut self) -> usize {
         self.sender()
+    }
+
+    fn name(&self) -> &'static str {
+        "receive"
+    }
+
+    fn facts(&self) -> Facts {
+        Facts::of_bytes(self.bytes())
     }
 
     fn cancel(&mut self) -> bool {

@@ -4,6 +4,7 @@ use super::file::MemoryFile;
 use super::lifeline::Lifeline;
 use crate::MAX_RANKS;
 use crate::host::Census;
+use crate::journal::Directory;
 use crate::note::Note;
 use crate::region::{Line, Offsets};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -29,6 +30,7 @@ pub(super) struct Control {
     pub world: AtomicU64,
     /// The cores that any process which has joined may run on.
     pub affinity: [AtomicU64; MASK_WORDS],
+    journals: Directory,
     pub census: Line<Census>,
     pub vitals: [Vitals; MAX_RANKS],
 }
@@ -71,6 +73,10 @@ pub(super) fn version() -> u64 {
 }
 
 impl MemoryFile {
+    pub fn directory(&self) -> &Directory {
+        &self.control().journals
+    }
+
     pub(super) fn control(&self) -> &Control {
         // SAFETY: the head opens with a `Control`, which is made of atomics.
         unsafe { &*self.head().cast() }

@@ -4,8 +4,10 @@ use super::registry::forks;
 use rustix::fs::{FallocateFlags, MemfdFlags, Mode, fallocate, fchmod, memfd_create};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Every part starts at a multiple of this, which suits any page size and huge pages too.
@@ -48,6 +50,10 @@ impl MemoryFile {
         let offset = grains.fetch_add((bytes as u64).div_ceil(GRAIN), Relaxed) * GRAIN;
         grow(self.descriptor(), offset + bytes as u64)?;
         Ok(offset)
+    }
+
+    pub fn read(&self, offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+        File::from(self.descriptor.try_clone()?).read_exact_at(bytes, offset)
     }
 
     pub fn map(&self, offset: u64, bytes: usize) -> io::Result<Mapping> {

@@ -6,6 +6,7 @@ use super::{JOB_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 use crate::MAX_RANKS;
 use crate::departure::Report;
 use crate::host::allowed_cores;
+use crate::journal::Detail;
 use crate::region::Offsets;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -41,6 +42,15 @@ impl Job {
         control.census.ranks.store(size as u32, Relaxed);
         control.world.store(file.reserve(Offsets::new(size).total())?, Relaxed);
         Ok(Self { file, size })
+    }
+
+    /// Has the ranks that start from now on keep [records](Job::records) of their calls.
+    pub fn keep_records(&self, detail: Detail) {
+        self.file.directory().detail.store(detail as u32, Relaxed);
+    }
+
+    pub(crate) fn file(&self) -> &MemoryFile {
+        &self.file
     }
 
     /// The variables that make a process `rank` of this job.

@@ -65,6 +65,20 @@ fn open(size: usize) -> Result<MemoryFile, JoinError> {
     Ok(file)
 }
 
+/// The rank and the size that the environment names.
+fn place() -> Result<(usize, usize), JoinError> {
+    let number = |text: &str| text.parse::<usize>().ok();
+    let size = variable(SIZE_VARIABLE, |text| number(text).filter(|&size| size <= MAX_RANKS))?;
+    let rank = variable(RANK_VARIABLE, |text| number(text).filter(|&rank| rank < size))?;
+    Ok((rank, size))
+}
+
+/// The job's file, this process's rank and the job's size, without taking the rank's place.
+pub(crate) fn visit() -> Option<(MemoryFile, usize, usize)> {
+    let (rank, size) = place().ok()?;
+    Some((open(size).ok()?, rank, size))
+}
+
 fn descends_from(ancestor: u32) -> bool {
     let parent = |process: &u32| {
         let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
@@ -79,9 +93,7 @@ impl Membership {
         if !super::is_in_job() {
             return Ok(None);
         }
-        let number = |text: &str| text.parse::<usize>().ok();
-        let size = variable(SIZE_VARIABLE, |text| number(text).filter(|&size| size <= MAX_RANKS))?;
-        let rank = variable(RANK_VARIABLE, |text| number(text).filter(|&rank| rank < size))?;
+        let (rank, size) = place()?;
         super::watch_forks();
         let file = open(size)?;
         let place = &file.control().vitals[rank].process_id;
@@ -190,7 +202,7 @@ impl Membership {
             (Some((Some(0), _)), _) => return Some(Departure::Finished),
             (Some((Some(PANICKED), _) | (_, Some(libc::SIGABRT))), Some(panic)) => panic,
             (Some((Some(code), _)), _) => format!("exited with status {code}"),
-            (Some((_, Some(signal))), _) => format!("was killed by signal {signal}"),
+            (Some((_, Some(signal))), _) => format!("was killed by {}", super::signal_name(signal)),
             (_, Some(panic)) => format!("was killed or crashed; earlier it {panic}"),
             _ => "was killed or crashed".into(),
         }))

@@ -2,6 +2,7 @@
 
 use crate::departure::{Departure, Report};
 use crate::host::{Census, JoinError};
+use crate::journal::{Detail, Directory};
 use crate::segment::Ticket;
 use std::io;
 
@@ -12,6 +13,15 @@ impl Job {
     /// Always an error on this system.
     pub fn create(_size: usize) -> io::Result<Self> {
         Err(io::Error::new(io::ErrorKind::Unsupported, "jobs of processes need Linux"))
+    }
+
+    /// Has the ranks keep records of their calls.
+    pub fn keep_records(&self, _detail: Detail) {
+        match *self {}
+    }
+
+    pub(crate) fn file(&self) -> &MemoryFile {
+        match *self {}
     }
 
     /// The variables that make a process a rank of this job.
@@ -40,8 +50,17 @@ pub fn is_in_job() -> bool {
     false
 }
 
+pub(crate) fn visit() -> Option<(MemoryFile, usize, usize)> {
+    None
+}
+
+/// The clock of a job's records. With no job, it stands still.
+pub fn now() -> u64 {
+    0
+}
+
 pub(crate) enum Never {}
-pub(crate) use {Never as Mapping, Never as Membership};
+pub(crate) use {Never as Mapping, Never as Membership, Never as MemoryFile};
 
 /// Methods that can never be called, since their receiver cannot exist.
 macro_rules! uncallable {
@@ -57,6 +76,7 @@ uncallable! {
     bequeath() -> io::Result<()>;
     census() -> &Census;
     death(usize) -> Option<Departure>;
+    directory() -> &Directory;
     discard() -> ();
     file() -> &Never;
     is_dead(usize) -> bool;
@@ -65,6 +85,7 @@ uncallable! {
     note_panic(&str) -> ();
     note_wait(&str) -> ();
     rank() -> usize;
+    read(u64, &mut [u8]) -> io::Result<()>;
     reserve(usize) -> io::Result<u64>;
     size() -> usize;
     world() -> Ticket;

@@ -4,7 +4,7 @@ use super::canvas::{ACCENT, Anchor, Canvas, FAINT, GREY, INK, WHITE};
 use super::{Panel, member_radius};
 use crate::explain::answer::Answer;
 use crate::explain::trace::Step;
-use crate::explain::words::amount;
+use crate::words::amount;
 
 /// With more ranks than this, arrows would hide each other.
 const MOST_WITH_ARROWS: usize = 8;

@@ -6,9 +6,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
-use rankwise_transport::Report;
-
-use super::signals;
+use rankwise_transport::{Report, signal_name};
 
 /// The status with which a panic in `main` ends a Rust program.
 const PANIC_STATUS: i32 = 101;
@@ -62,7 +60,7 @@ fn describe(Failure { rank, status }: Failure, report: Report) -> String {
     let ending = match status.signal() {
         Some(signal) => {
             let core = if status.core_dumped() { " (core dumped)" } else { "" };
-            format!("rank {rank} was killed by {}{core}", signals::name(signal))
+            format!("rank {rank} was killed by {}{core}", signal_name(signal))
         }
         None => format!("rank {rank} exited with status {}", shell_status(status)),
     };

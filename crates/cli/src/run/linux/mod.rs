@@ -16,6 +16,7 @@
 
 mod cause;
 mod family;
+mod observe;
 mod output;
 pub mod placement;
 mod signals;
@@ -31,7 +32,9 @@ use anyhow::{Context, anyhow};
 use nix::sys::prctl;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::{ForkResult, Pid, fork, setsid};
+use rankwise_transport::signal_name;
 
+use self::observe::Observer;
 use self::signals::Signals;
 use self::supervisor::{LauncherDied, Supervisor};
 use self::wait::Reaped;
@@ -40,6 +43,7 @@ use crate::complain;
 
 /// Runs the job and gives its exit status.
 pub fn launch(args: &Args) -> anyhow::Result<u8> {
+    let observer = Observer::new(args)?;
     let signals = Signals::take_over().context("cannot take over signals")?;
     // Nothing is ever sent: the supervisor sees the pipe close when the launcher dies.
     let (lifeline, launcher_end) = io::pipe().map_err(cannot_start)?;
@@ -53,7 +57,7 @@ pub fn launch(args: &Args) -> anyhow::Result<u8> {
         }
         ForkResult::Child => {
             drop(launcher_end);
-            let status = supervise(args, &signals, lifeline);
+            let status = supervise(args, observer, &signals, lifeline);
             // SAFETY: `_exit` has no preconditions. Unlike `exit`, it runs none of the handlers
             // that a program which embeds the launcher has registered.
             unsafe { libc::_exit(status.into()) }
@@ -67,13 +71,13 @@ fn cannot_start(error: io::Error) -> anyhow::Error {
 }
 
 /// The life of the supervisor. It must not unwind into the frames that it shares with the launcher.
-fn supervise(args: &Args, signals: &Signals, lifeline: PipeReader) -> u8 {
+fn supervise(args: &Args, observer: Observer, signals: &Signals, lifeline: PipeReader) -> u8 {
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
         setsid()?;
         prctl::set_child_subreaper(true)?;
         // Under a name of its own it outlives `killall -9 rankwise`, and can clean up.
         prctl::set_name(c"rw-supervisor")?;
-        Supervisor::new(args, signals, lifeline).map_err(cannot_start)?.run()
+        Supervisor::new(args, observer, signals, lifeline).map_err(cannot_start)?.run()
     }));
     if let Ok(Ok(status)) = outcome {
         return status;
@@ -109,7 +113,7 @@ fn stand_by(supervisor: Pid, signals: &Signals) -> io::Result<u8> {
     };
     if let Some(signal) = status.signal() {
         family::kill_all(supervisor);
-        complain(&format!("the job's supervisor was killed by {}", signals::name(signal)));
+        complain(&format!("the job's supervisor was killed by {}", signal_name(signal)));
     }
     Ok(cause::shell_status(status))
 }

@@ -78,8 +78,3 @@ pub fn suspend() -> nix::Result<()> {
     stop.thread_unblock()?;
     stop.thread_block()
 }
-
-/// "SIGKILL", or "signal 40" for one that has no name.
-pub fn name(signal: i32) -> String {
-    Signal::try_from(signal).map_or_else(|_| format!("signal {signal}"), |known| known.to_string())
-}

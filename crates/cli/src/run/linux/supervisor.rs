@@ -18,6 +18,7 @@ use rankwise_transport::Job;
 
 use super::cause::{self, Failure, Verdict};
 use super::family;
+use super::observe::{Findings, Observer};
 use super::output::Output;
 use super::signals::Signals;
 use super::spawn::Spawner;
@@ -48,6 +49,7 @@ pub struct Supervisor<'a> {
     spawner: Spawner<'a>,
     keep_going: bool,
     job: Job,
+    observer: Observer,
     output: Output,
     signals: SignalFd,
     lifeline: PipeReader,
@@ -65,11 +67,19 @@ pub struct Supervisor<'a> {
 }
 
 impl<'a> Supervisor<'a> {
-    pub fn new(args: &'a Args, signals: &Signals, lifeline: PipeReader) -> io::Result<Self> {
+    pub fn new(
+        args: &'a Args,
+        mut observer: Observer,
+        signals: &Signals,
+        lifeline: PipeReader,
+    ) -> io::Result<Self> {
         let spawner = Spawner::new(args)?;
+        let job = Job::create(spawner.size())?;
+        observer.attach(&job, spawner.size());
         Ok(Self {
             keep_going: args.keep_going,
-            job: Job::create(spawner.size())?,
+            job,
+            observer,
             output: Output::start(spawner.size(), !args.no_tags)?,
             signals: signals.descriptor()?,
             spawner,
@@ -86,6 +96,33 @@ impl<'a> Supervisor<'a> {
 
     /// Runs the job to its end and gives its exit status.
     pub fn run(mut self) -> anyhow::Result<u8> {
+        let course = self.see_through();
+        if course.is_err() {
+            family::kill_all(Pid::this());
+        }
+        // A job that never started must not cost the user an earlier trace.
+        let Findings { messages, failure } =
+            if self.started > 0 { self.observer.conclude(&self.job) } else { Findings::default() };
+        course?;
+
+        let first_cause = cause::first_cause(&self.failures, |rank| self.job.report(rank));
+        let verdict = first_cause.or(self.verdict.take());
+        if !messages.is_empty() || failure.is_some() {
+            self.flush_output(None)?;
+            messages.iter().chain(&failure).for_each(|message| self.output.announce(message));
+        }
+        let verdict = verdict.or(failure.map(|_| Verdict { status: 1, message: None }));
+        self.flush_output(verdict.as_ref())?;
+        if let Some(verdict) = verdict {
+            return Ok(verdict.status);
+        }
+        // The ranks did well, but the last of their output may not have been written.
+        let Some(late) = self.verdict.take() else { return Ok(0) };
+        self.flush_output(Some(&late))?;
+        Ok(late.status)
+    }
+
+    fn see_through(&mut self) -> anyhow::Result<()> {
         while self.phase != Phase::Over {
             if self.suspended.is_some() {
                 self.handle_events(None)?;
@@ -99,17 +136,7 @@ impl<'a> Supervisor<'a> {
                 self.handle_events(self.deadline())?;
             }
         }
-
-        let first_cause = cause::first_cause(&self.failures, |rank| self.job.report(rank));
-        let verdict = first_cause.or(self.verdict.take());
-        self.flush_output(verdict.as_ref())?;
-        if let Some(verdict) = verdict {
-            return Ok(verdict.status);
-        }
-        // The ranks did well, but the last of their output may not have been written.
-        let Some(late) = self.verdict.take() else { return Ok(0) };
-        self.flush_output(Some(&late))?;
-        Ok(late.status)
+        Ok(())
     }
 
     fn has_ranks_to_start(&self) -> bool {
@@ -214,6 +241,7 @@ impl<'a> Supervisor<'a> {
     fn on_exit(&mut self, pid: Pid, status: ExitStatus) {
         let Some(rank) = self.running.remove(&pid) else { return };
         self.job.record_exit(rank, status);
+        self.observer.note_exit(rank);
 
         let failed = !status.success() && !self.is_ending();
         if failed {

@@ -1,4 +1,4 @@
-//! Numbers, as an explanation writes them.
+//! Numbers, as explanations and reports write them.
 
 /// The most runs that a list spells out.
 const MOST_RUNS: usize = 8;
