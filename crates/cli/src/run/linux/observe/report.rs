@@ -132,12 +132,10 @@ fn tabulate(rows: impl Iterator<Item = Cells>) -> String {
 fn verdict(waits: &Waits<RankId>, history: &History) -> String {
     match &stragglers(waits, history.length)[..] {
         [] => "no straggler: no rank stands out as keeping the others waiting".into(),
-        [(rank, balance)] => format!(
-            "the straggler is {}: the others waited {} for it in all, and up to {} each",
-            history.name(*rank),
-            duration(balance.caused),
-            duration(balance.worst),
-        ),
+        [(rank, balance)] => {
+            let (rank, time) = (history.name(*rank), duration(balance.caused));
+            format!("the straggler is {rank}: the others waited {time} for it in all")
+        }
         several => {
             let names = several.iter().take(MOST_STRAGGLERS).map(|(rank, _)| history.name(*rank));
             let more = if several.len() > MOST_STRAGGLERS { ", .." } else { "" };

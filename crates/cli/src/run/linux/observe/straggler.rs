@@ -16,9 +16,9 @@ pub type Waits<R> = BTreeMap<(R, R), u128>;
 pub struct Balance {
     /// How long the others waited for this rank, in all and at most for one of them.
     pub caused: u128,
-    pub worst: u128,
+    worst: u128,
     /// How long it waited for them.
-    pub waited: u128,
+    waited: u128,
 }
 
 impl Balance {
