@@ -39,6 +39,7 @@ mod stream;
 mod succession;
 mod threads;
 mod wait;
+pub mod wire;
 
 pub use buffer::Buffer;
 pub use commons::Commons;
