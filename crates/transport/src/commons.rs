@@ -22,10 +22,11 @@ impl Commons {
 
     /// # Safety
     ///
-    /// A member reserved the ticket for `bytes`, and each member uses it at most once.
+    /// A member on this host reserved the ticket for `bytes`, and each member here uses it at most once.
     pub unsafe fn attach(link: &Link, ticket: Ticket, bytes: usize) -> io::Result<Self> {
+        let near = (0..link.size()).filter(|&member| !link.is_far(member)).count();
         // SAFETY: the caller's promise.
-        unsafe { Common::attach(link.host(), ticket, START + bytes, link.size()) }.map(Self)
+        unsafe { Common::attach(link.host(), ticket, START + bytes, near) }.map(Self)
     }
 
     /// The first byte.

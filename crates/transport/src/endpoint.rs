@@ -34,6 +34,10 @@ impl Endpoint {
         self.number
     }
 
+    pub(crate) fn first(&self) -> &Region {
+        &self.first
+    }
+
     /// The number of ranks in its first group.
     pub(crate) fn ranks(&self) -> usize {
         self.processes.len()
@@ -86,7 +90,7 @@ impl Endpoint {
     pub(crate) fn fate(&self, number: usize) -> Option<Departure> {
         let own_word = || self.first.seat(number).fate.read(self.first.fate(number).get());
         own_word().or_else(|| {
-            let death = self.host().job()?.death(self.process(number) as usize)?;
+            let death = self.host().launcher()?.death(self.process(number) as usize)?;
             // It may have spoken between the first look and its death.
             own_word().or(Some(death))
         })
@@ -94,6 +98,6 @@ impl Endpoint {
 
     /// Whether rank `number` can never again touch memory.
     pub(crate) fn is_dead(&self, number: usize) -> bool {
-        self.host().job().is_some_and(|job| job.is_dead(self.process(number) as usize))
+        self.host().launcher().is_some_and(|job| job.is_dead(self.process(number) as usize))
     }
 }

@@ -1,43 +1,10 @@
 //! What the ranks on one machine have in common: its cores, and perhaps a job's memory file.
 
 use crate::job::{self, Membership};
-use std::io;
+use crate::network::Network;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
-
-/// Why a process could not take its place in the job that started it.
-#[derive(Debug, thiserror::Error)]
-pub enum JoinError {
-    /// A variable that the launcher sets is missing or garbled.
-    #[error("{name} should be set by `rankwise run`, but is {value:?}")]
-    Variable {
-        /// The variable's name.
-        name: &'static str,
-        /// What it holds.
-        value: String,
-    },
-    /// The job's memory could not be opened.
-    #[error("cannot reach the job of the launcher with process id {launcher}: {cause}")]
-    Unreachable {
-        /// The launcher's process id.
-        launcher: u32,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// The launcher lays its memory out in another way.
-    #[error("the launcher comes from another version of Rankwise than this program")]
-    Version,
-    /// The rank has been taken already.
-    #[error("rank {rank} has already joined this job once; a rank calls init() one time")]
-    Taken {
-        /// The rank that the launcher gave this process.
-        rank: usize,
-    },
-    /// The system refused memory or a thread.
-    #[error("cannot join the job: {0}")]
-    System(#[from] io::Error),
-}
 
 /// How many ranks compete for how many cores.
 #[derive(Default)]
@@ -52,46 +19,62 @@ pub(crate) fn allowed_cores() -> u32 {
     std::thread::available_parallelism().map_or(1, NonZero::get) as u32
 }
 
-enum Kind {
-    Threads(Census),
-    Processes(Membership),
-}
-
 /// The machine, as the ranks of one job see it.
 pub struct Host {
-    kind: Kind,
+    job: Option<Membership>,
+    /// Whether the job's processes use its memory file for their groups.
+    shares_memory: bool,
+    /// Used if there is no job.
+    census: Census,
+    network: Option<Arc<Network>>,
     forks: u32,
 }
 
 impl Host {
     pub(crate) fn of_threads(ranks: usize) -> Arc<Self> {
-        let census = Census { ranks: (ranks as u32).into(), cores: allowed_cores().into() };
-        Self::new(Kind::Threads(census))
+        Self::new(None, false, None, ranks)
     }
 
-    pub(crate) fn of_processes(membership: Membership) -> Arc<Self> {
-        Self::new(Kind::Processes(membership))
+    pub(crate) fn of_process(job: Option<Membership>, shares_memory: bool, network: Option<Arc<Network>>) -> Arc<Self> {
+        Self::new(job, shares_memory, network, 1)
     }
 
-    fn new(kind: Kind) -> Arc<Self> {
+    fn new(job: Option<Membership>, shares_memory: bool, network: Option<Arc<Network>>, ranks: usize) -> Arc<Self> {
         job::watch_forks();
-        Arc::new(Self { kind, forks: job::forks() })
+        let census = Census { ranks: (ranks as u32).into(), cores: allowed_cores().into() };
+        Arc::new(Self { job, shares_memory, census, network, forks: job::forks() })
+    }
+
+    /// The job whose memory file holds the groups.
+    #[inline]
+    pub(crate) fn job(&self) -> Option<&Membership> {
+        self.job.as_ref().filter(|_| self.shares_memory)
+    }
+
+    /// The job that keeps track of the processes, whether or not they share memory.
+    #[inline]
+    pub(crate) fn launcher(&self) -> Option<&Membership> {
+        self.job.as_ref()
     }
 
     #[inline]
-    pub(crate) fn job(&self) -> Option<&Membership> {
-        match &self.kind {
-            Kind::Threads(_) => None,
-            Kind::Processes(job) => Some(job),
-        }
+    pub(crate) fn network(&self) -> Option<&Arc<Network>> {
+        self.network.as_ref()
+    }
+
+    /// The host that `process` runs on.
+    pub(crate) fn of(&self, process: u32) -> u32 {
+        self.network().map_or(0, |network| network.hosts[process as usize])
+    }
+
+    /// Whether a thread of Rankwise's own may move data. The program's own use of MPI can forbid it.
+    pub fn allows_background(&self) -> bool {
+        self.network().is_none_or(|network| network.has_thread())
     }
 
     #[inline]
     fn census(&self) -> &Census {
-        match &self.kind {
-            Kind::Threads(census) => census,
-            Kind::Processes(job) => job.census(),
-        }
+        self.job.as_ref().map_or(&self.census, Membership::census)
     }
 
     /// Whether this is a forked child's copy of its parent's host. Nothing that belongs to such a
@@ -115,12 +98,12 @@ impl Host {
 
     /// Has the launcher, if there is one, show the report of a long wait.
     pub fn note_wait(&self, text: &str) {
-        self.job().inspect(|job| job.note_wait(text));
+        self.launcher().inspect(|job| job.note_wait(text));
     }
 
     /// Leaves the text of a panic where peers and the launcher find it if the process dies of it.
     pub fn note_panic(&self, text: &str) {
-        if let Some(job) = self.job().filter(|_| !self.is_inherited()) {
+        if let Some(job) = self.launcher().filter(|_| !self.is_inherited()) {
             job.note_panic(text);
         }
     }

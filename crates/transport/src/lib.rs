@@ -2,7 +2,8 @@
 //!
 //! A rank is an [`Endpoint`] on a [`Host`], and its place in a group is a [`Link`]. The members of
 //! a group share one region of memory, in which each has a seat. Threads keep that region in their
-//! own address space and processes in their [`Job`]'s memory file; nothing else differs.
+//! own address space and processes in their [`Job`]'s memory file; nothing else differs. A group that
+//! spans hosts has a region on each, and a [`wire`] keeps up the seats of the members elsewhere.
 //!
 //! A link moves bytes in four ways:
 //!
@@ -28,7 +29,9 @@ pub mod journal;
 mod link;
 mod loan;
 mod mail;
+mod network;
 mod note;
+mod joining;
 mod protocol;
 mod rank_set;
 mod region;
@@ -45,11 +48,13 @@ pub use buffer::Buffer;
 pub use commons::Commons;
 pub use departure::{Departure, Report};
 pub use endpoint::Endpoint;
-pub use host::{Host, JoinError};
+pub use host::Host;
+pub use joining::{JoinError, TRANSPORT_VARIABLE};
+pub use job::Job;
 #[cfg(target_os = "linux")]
 pub use job::signal_name;
-pub use job::{Job, is_in_job};
 pub use link::Link;
+pub use network::FarCounter;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
 pub use mail::{BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Outbox, Record};
 pub use region::{LANES, POST_BYTES, ROUNDS};
@@ -61,5 +66,5 @@ pub use succession::Recovery;
 pub use threads::{Quiet, ThreadId, mark_thread, quiet, thread_id};
 pub use wait::{Alarm, Waiter};
 
-/// The most ranks that one host can hold in one world.
+/// The most ranks that a world can have.
 pub const MAX_RANKS: usize = 4096;

@@ -2,8 +2,9 @@
 
 use crate::departure::Departure;
 use crate::endpoint::Endpoint;
-use crate::host::{Host, JoinError};
-use crate::job::Membership;
+use crate::host::Host;
+use crate::network::{Far, User};
+use sha2::{Digest, Sha256};
 use crate::protocol::{Bell, Status, fence, settle};
 use crate::region::Region;
 use crate::segment::Ticket;
@@ -11,7 +12,6 @@ use crate::wait::Waiter;
 use std::io;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 /// A rank's place in one group.
@@ -26,7 +26,13 @@ pub struct Link {
     /// Each member's number in its first group.
     members: Box<[usize]>,
     processes: Box<[u32]>,
+    hosts: Box<[u32]>,
     bells: Box<[NonNull<Bell>]>,
+    /// Tells the group from the job's others, alike on every host.
+    id: u64,
+    far: Option<Box<Far>>,
+    /// A group on one host may yet outlive all that span hosts, and be asked after.
+    _network: Option<User>,
 }
 
 // SAFETY: the bells are atomics, in memory that the endpoint keeps alive.
@@ -41,16 +47,7 @@ impl Link {
         let ticket = Region::reserve(&host, size)?;
         let processes: Arc<[u32]> = vec![0; size].into();
         // SAFETY: the ticket is for `size` members, and each attaches once.
-        (0..size).map(|rank| unsafe { Self::first(&host, ticket, rank, &processes) }).collect()
-    }
-
-    /// This process's link in the job that started it. `None` if no launcher did, or if it is a
-    /// child of the process that holds its rank.
-    pub fn join() -> Result<Option<Self>, JoinError> {
-        let Some(job) = Membership::join()? else { return Ok(None) };
-        let (ticket, rank, processes) = (job.world(), job.rank(), (0..job.size() as u32).collect());
-        // SAFETY: the launcher reserved the region, and `join` lets each rank in only once.
-        Ok(Some(unsafe { Self::first(&Host::of_processes(job), ticket, rank, &processes) }?))
+        (0..size).map(|rank| unsafe { Self::first(&host, ticket, 0, rank, &processes) }).collect()
     }
 
     /// Sets aside the memory for a new group of `size` members on this host.
@@ -62,14 +59,15 @@ impl Link {
     ///
     /// # Safety
     ///
-    /// One member reserved the ticket for `threads` times this group's size, and each member calls
-    /// this once with it.
+    /// One member on this host reserved the ticket for `threads` times this group's size, and each
+    /// member here calls this once with it, after the same call.
     pub unsafe fn multiply(&self, ticket: Ticket, threads: usize) -> io::Result<Vec<Self>> {
+        let id = self.offspring(&[]);
         let each = |&process| std::iter::repeat_n(process, threads);
         let processes = self.processes.iter().flat_map(each).collect();
         (self.rank * threads..(self.rank + 1) * threads)
             // SAFETY: the caller's promise.
-            .map(|rank| unsafe { Self::first(self.host(), ticket, rank, &processes) })
+            .map(|rank| unsafe { Self::first(self.host(), ticket, id, rank, &processes) })
             .collect()
     }
 
@@ -77,35 +75,63 @@ impl Link {
     ///
     /// # Safety
     ///
-    /// One member reserved the ticket for that many, and each of them calls this once with it.
+    /// One member on this host reserved the ticket for that many, and each of them here calls this
+    /// once with it, after the same call.
     pub unsafe fn subgroup(&self, ticket: Ticket, members: &[usize]) -> io::Result<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { self.descendant(ticket, self.offspring(members), members) }
+    }
+
+    /// A name for something that `members` make after the last call.
+    pub(crate) fn offspring(&self, members: &[usize]) -> u64 {
+        self.name(self.completed(self.rank), members)
+    }
+
+    pub(crate) fn name(&self, occasion: u64, members: &[usize]) -> u64 {
+        let words = [self.id, occasion].into_iter().chain(members.iter().map(|&member| member as u64));
+        let digest = words.fold(Sha256::new(), |hash, word| hash.chain_update(word.to_le_bytes())).finalize();
+        u64::from_le_bytes(*digest.first_chunk().expect("it has 32 bytes"))
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Link::subgroup`].
+    pub(crate) unsafe fn descendant(&self, ticket: Ticket, id: u64, members: &[usize]) -> io::Result<Self> {
         let rank = members.iter().position(|&member| member == self.rank);
         let rank = rank.ok_or_else(|| io::Error::other("this rank has ended"))?;
+        let near = members.iter().filter(|&&member| !self.is_far(member)).count();
         // SAFETY: the caller's promise.
-        let region = unsafe { Region::attach(self.host(), ticket, members.len()) }?;
+        let region = unsafe { Region::attach(self.host(), ticket, members.len(), near) }?;
         let numbers = members.iter().map(|&member| self.members[member]).collect();
-        Ok(Self::new(region, Arc::clone(&self.endpoint), rank, numbers))
+        Ok(Self::new(region, Arc::clone(&self.endpoint), id, rank, numbers))
     }
 
     /// # Safety
     ///
     /// As for [`Region::attach`].
-    unsafe fn first(
+    pub(crate) unsafe fn first(
         host: &Arc<Host>,
         ticket: Ticket,
+        id: u64,
         rank: usize,
         processes: &Arc<[u32]>,
     ) -> io::Result<Self> {
+        let near = processes.iter().filter(|&&process| host.of(process) == host.of(processes[rank])).count();
         // SAFETY: the caller's promise.
-        let region = unsafe { Region::attach(host, ticket, processes.len()) }?;
+        let region = unsafe { Region::attach(host, ticket, processes.len(), near) }?;
         let endpoint = Endpoint::new(region.clone(), rank, Arc::clone(processes));
-        Ok(Self::new(region, endpoint, rank, (0..processes.len()).collect()))
+        Ok(Self::new(region, endpoint, id, rank, (0..processes.len()).collect()))
     }
 
-    fn new(region: Region, endpoint: Arc<Endpoint>, rank: usize, members: Box<[usize]>) -> Self {
-        let processes = members.iter().map(|&number| endpoint.process(number)).collect();
+    fn new(region: Region, endpoint: Arc<Endpoint>, id: u64, rank: usize, members: Box<[usize]>) -> Self {
+        let processes: Box<[u32]> = members.iter().map(|&number| endpoint.process(number)).collect();
+        let hosts = processes.iter().map(|&process| region.host().of(process)).collect();
         let bells = members.iter().map(|&number| NonNull::from(endpoint.bell(number))).collect();
-        Self { region, endpoint, rank, members, processes, bells }
+        let (far, _network) = (None, region.host().network().map(User::new));
+        let mut link = Self { region, endpoint, rank, members, processes, hosts, bells, id, far, _network };
+        let regions = [&link.region, link.endpoint.first()];
+        link.far = link.host().network().and_then(|network| Far::new(network, id, regions, &link)).map(Box::new);
+        link
     }
 
     /// This member's rank in the group.
@@ -144,14 +170,47 @@ impl Link {
         self.region.host()
     }
 
-    /// Calls use two sets of posts in turn, so that none needs a closing barrier. Neighbours also
-    /// trade places each time round: a member then writes cache lines that it was the last to
-    /// read, which it can do without first taking them from another core.
+    /// The host that each member runs on.
     #[inline]
-    fn post(&self, member: usize, call: u64, round: usize) -> (&AtomicU64, *mut u8) {
-        let traded = member ^ (call as usize >> 1 & 1);
-        let seat = if traded < self.size() { traded } else { member };
-        self.region.post(seat, round, call & 1 == 1)
+    pub fn hosts(&self) -> &[u32] {
+        &self.hosts
+    }
+
+    /// Whether some members are on other hosts.
+    #[inline]
+    pub fn spans_hosts(&self) -> bool {
+        self.far.is_some()
+    }
+
+    #[inline]
+    pub(crate) fn far(&self) -> Option<&Far> {
+        self.far.as_deref()
+    }
+
+    /// The way to `member`, if it is on another host.
+    #[inline]
+    pub(crate) fn way_to(&self, member: usize) -> Option<&Far> {
+        self.far().filter(|far| far.is_far(member))
+    }
+
+    /// Whether `member` is on another host.
+    #[inline]
+    pub fn is_far(&self, member: usize) -> bool {
+        self.way_to(member).is_some()
+    }
+
+    /// Takes in what other hosts have sent. A member that waits must keep calling this until it sleeps.
+    #[inline]
+    pub fn poll(&self, awaited: Option<usize>) {
+        if let Some(far) = self.far() {
+            far.poll(awaited);
+        }
+    }
+
+    /// Makes sure that [`Link::departure`] will tell if `member` leaves. Only a member on another
+    /// host that finishes normally would otherwise go unnoticed.
+    pub fn watch(&self, member: usize) {
+        self.way_to(member).inspect(|far| far.watch(member));
     }
 
     /// Where `member`'s post for this round of this call lies: [`POST_BYTES`](crate::POST_BYTES)
@@ -159,14 +218,14 @@ impl Link {
     /// may read it from then until they begin their next call.
     #[inline]
     pub fn draft(&self, member: usize, call: u64, round: usize) -> *mut u8 {
-        self.post(member, call, round).1
+        self.region.post_of(member, call, round).1
     }
 
     /// Publishes this member's post, and wakes those of `readers` that sleep on it.
     #[inline]
     pub fn publish(&self, call: u64, round: usize, readers: &[usize]) {
         // Pairs with the load in `posted`.
-        self.post(self.rank, call, round).0.store(call, Release);
+        self.region.post_of(self.rank, call, round).0.store(call, Release);
         settle();
         self.nudge_all(readers);
     }
@@ -174,7 +233,7 @@ impl Link {
     /// `member`'s post, once it is published.
     #[inline]
     pub fn posted(&self, member: usize, call: u64, round: usize) -> Option<*const u8> {
-        let (stamp, bytes) = self.post(member, call, round);
+        let (stamp, bytes) = self.region.post_of(member, call, round);
         (stamp.load(Acquire) == call).then_some(bytes.cast_const())
     }
 
@@ -208,19 +267,29 @@ impl Link {
 
     /// The last call that `member` completed.
     pub fn completed(&self, member: usize) -> u64 {
-        self.region.seat(member).completed.load(Acquire)
+        let near = || self.region.seat(member).completed.load(Acquire);
+        self.way_to(member).map_or_else(near, |far| far.completed(member))
     }
 
     /// A quick look at whether `member` has left. It does not see a death.
     #[inline]
     pub fn has_left(&self, member: usize) -> bool {
         self.region.standing(member).get() != Status::Present
+            || self.far().is_some_and(|far| far.has_left(member))
     }
 
     /// Why `member` will do nothing more in this group, if so. All that it published is visible
     /// once this has answered.
     pub fn departure(&self, member: usize) -> Option<Departure> {
         let fate = self.endpoint.fate(self.members[member]);
+        if let Some(far) = self.way_to(member) {
+            // Where one launcher started both hosts' processes, it knows best how one died.
+            return far.departure(member).map(|heard| match heard {
+                Departure::GaveUp { .. } => heard,
+                _ if far.has_left(member) => heard,
+                _ => fate.unwrap_or(heard),
+            });
+        }
         match self.region.seat(member).farewell.read(self.region.standing(member).get()) {
             Some(Departure::Finished) => fate.or(Some(Departure::Finished)),
             own_word => own_word.or(fate),
@@ -236,14 +305,19 @@ impl Link {
         let gave_up = matches!(departure, Departure::GaveUp { .. });
         if standing.get() == Status::Present || (standing.get() < Status::Finished && !gave_up) {
             standing.leave(self.region.seat(self.rank).farewell.write(departure));
-            self.endpoint.ring_all(self.members.iter().copied());
+            self.ring_members();
+            self.far().inspect(|far| far.announce());
         }
+    }
+
+    pub(crate) fn ring_members(&self) {
+        self.endpoint.ring_all(self.members.iter().copied());
     }
 
     /// Tells the launcher, if there is one, of the error with which this member is about to give up.
     pub fn tell_launcher(&self, error: &str, culprit: Option<usize>) {
         let host = self.host();
-        if let Some(job) = host.job().filter(|_| !host.is_inherited() && !self.has_left(self.rank))
+        if let Some(job) = host.launcher().filter(|_| !host.is_inherited() && !self.has_left(self.rank))
         {
             job.note_error(error, culprit.map(|member| self.processes[member] as usize));
         }

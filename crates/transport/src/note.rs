@@ -14,17 +14,22 @@ pub(crate) struct Note {
 
 impl Note {
     pub fn write(&self, text: &str) {
-        let text = &text[..text.floor_char_boundary(CAPACITY)];
-        for (cell, byte) in self.bytes.iter().zip(text.bytes()) {
+        self.write_bytes(&text.as_bytes()[..text.floor_char_boundary(CAPACITY)]);
+    }
+
+    pub fn write_bytes(&self, bytes: &[u8]) {
+        for (cell, &byte) in self.bytes.iter().zip(bytes) {
             cell.store(byte, Relaxed);
         }
-        self.length.store(text.len() as u32, Release);
+        self.length.store(bytes.len() as u32, Release);
     }
 
     pub fn read(&self) -> Option<String> {
+        self.read_bytes().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    pub fn read_bytes(&self) -> Option<Vec<u8>> {
         let length = self.length.load(Acquire) as usize;
-        let bytes: Vec<u8> =
-            self.bytes.iter().take(length).map(|cell| cell.load(Relaxed)).collect();
-        (length > 0).then(|| String::from_utf8_lossy(&bytes).into_owned())
+        (length > 0).then(|| self.bytes.iter().take(length).map(|cell| cell.load(Relaxed)).collect())
     }
 }

@@ -22,8 +22,8 @@ use std::sync::atomic::AtomicU64;
 
 /// The posts that a member can publish in one call.
 pub const ROUNDS: usize = 8;
-/// The most that a post holds.
-pub const POST_BYTES: usize = POST_STRIDE - size_of::<AtomicU64>();
+/// The most that a post holds, between its stamp and its length.
+pub const POST_BYTES: usize = POST_STRIDE - 2 * size_of::<u64>();
 /// The streams that can run from one member to another in one call.
 pub const LANES: usize = 32;
 
@@ -125,18 +125,18 @@ unsafe impl Send for Region {}
 unsafe impl Sync for Region {}
 
 impl Region {
-    /// Sets aside zeroed memory for a group of `size`. It is freed when `size` holds have ended.
+    /// Sets aside zeroed memory for a group of `size`.
     pub fn reserve(host: &Host, size: usize) -> io::Result<Ticket> {
         Segment::reserve(host, Offsets::new(size).total())
     }
 
     /// # Safety
     ///
-    /// The ticket was reserved on this host for `size` members, and is used at most `size` times.
-    pub unsafe fn attach(host: &Arc<Host>, ticket: Ticket, size: usize) -> io::Result<Self> {
+    /// The ticket was reserved on this host for `size` members, and is used at most `holds` times.
+    pub unsafe fn attach(host: &Arc<Host>, ticket: Ticket, size: usize, holds: usize) -> io::Result<Self> {
         let offsets = Offsets::new(size);
         // SAFETY: the caller's promise.
-        let hold = Arc::new(unsafe { Common::attach(host, ticket, offsets.total(), size) }?);
+        let hold = Arc::new(unsafe { Common::attach(host, ticket, offsets.total(), holds) }?);
         Ok(Self { base: hold.base(), offsets, host: Arc::clone(host), _hold: hold })
     }
 
@@ -198,8 +198,14 @@ impl Region {
     }
 
     /// A post's stamp, and the bytes that follow it in the same cache line and beyond.
+    ///
+    /// Calls use two sets of posts in turn, so that none needs a closing barrier. Neighbours also
+    /// trade places each time round: a member then writes cache lines that it was the last to
+    /// read, which it can do without first taking them from another core.
     #[inline]
-    pub fn post(&self, seat: usize, round: usize, side: bool) -> (&AtomicU64, *mut u8) {
+    pub fn post_of(&self, member: usize, call: u64, round: usize) -> (&AtomicU64, *mut u8) {
+        let traded = member ^ (call as usize >> 1 & 1);
+        let (seat, side) = (if traded < self.size() { traded } else { member }, call & 1 == 1);
         assert!(round < ROUNDS);
         let index = 2 * round + usize::from(side);
         let offset = self.seat_offset(seat) + Offsets::POSTS + index * POST_STRIDE;

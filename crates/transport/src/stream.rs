@@ -53,6 +53,7 @@ struct End {
     /// The ring used on even laps and the one used on odd laps: the same, but for twins.
     rings: [*mut u8; 2],
     filled: *const Counter,
+    outlet: usize,
     lane: Option<usize>,
     next: usize,
     chunks: usize,
@@ -130,7 +131,7 @@ impl Streams {
         assert!((outlet + 1) * ring_bytes <= region::staging_bytes(link.size()));
         let ring = link.region.staging(writer).wrapping_add(outlet * ring_bytes);
         let filled = link.region.filled(writer, outlet);
-        End { rings: [ring; 2], filled, lane, next: 0, chunks, known: 0, twin: None }
+        End { rings: [ring; 2], filled, outlet, lane, next: 0, chunks, known: 0, twin: None }
     }
 
     /// Adds the next inlet: `chunks` chunks from `writer`'s `outlet`. Streams between the same two
@@ -227,7 +228,13 @@ impl Streams {
                     && reused_by + self.rings.slots < end.chunks
             }
         };
-        if awaited {
+        if let Some(far) = link.way_to(*writer) {
+            // Each word to the writer costs a system call, so it comes twice a lap.
+            let last = end.next + self.rings.slots >= end.chunks;
+            if awaited && (last || end.next.is_multiple_of(self.rings.slots.div_ceil(2))) {
+                far.send_read(*writer, (self.call, end.outlet, end.next), end.lane);
+            }
+        } else if awaited {
             // SAFETY: the counter lies in the link's region.
             unsafe { &**consumed }.set(self.call, end.next as u64);
             link.nudge(*writer);
@@ -261,11 +268,37 @@ impl Streams {
         }
     }
 
-    /// Sends the chunk written in the reserved slot. The readers are owed a [`Link::wake`].
+    /// Whether some of a stream to or from `member` has yet to cross.
+    pub fn is_crossing(&self, member: usize) -> bool {
+        let unsent = |outlet: &Outlet| {
+            outlet.end.next < outlet.end.chunks && self.readers[outlet.readers.clone()].iter().any(|r| r.0 == member)
+        };
+        let awaited = |inlet: &Inlet| inlet.writer == member && self.count(inlet.end.filled) < inlet.end.chunks;
+        self.outlets.iter().any(unsent) || self.inlets.iter().any(awaited)
+    }
+
+    /// Whether all that was sent to other hosts has left this process. A member that went on to
+    /// compute before that would hold their members up.
+    pub fn is_flushed(&self, link: &Link) -> bool {
+        let waits = |reader| link.way_to(reader).is_some_and(|far| far.is_choked(reader, 0));
+        !link.spans_hosts() || !self.readers.iter().any(|&(reader, _)| waits(reader))
+    }
+
+    /// Sends the `bytes` written in the reserved slot. The readers are owed a [`Link::wake`]. A
+    /// stream to another host has one reader and no twin.
     #[inline]
-    pub fn send(&mut self, link: &Link, outlet: usize) {
+    pub fn send(&mut self, link: &Link, outlet: usize, bytes: usize) {
+        let slot = self.slot(&self.outlets[outlet].end);
         let Outlet { end, readers } = &mut self.outlets[outlet];
         end.next += 1;
+        if let [(reader, _)] = self.readers[readers.clone()]
+            && let Some(far) = link.way_to(reader)
+        {
+            let offset = slot.addr() - link.region.staging(link.rank()).addr();
+            // SAFETY: a slot holds that much, and only this member writes it.
+            let chunk = unsafe { std::slice::from_raw_parts(slot, bytes.min(self.rings.slot_bytes)) };
+            return far.send_chunk(reader, (self.call, end.outlet, end.next), offset, chunk);
+        }
         // SAFETY: the counter lies in the link's region.
         unsafe { &*end.filled }.set(self.call, end.next as u64);
         self.readers[readers.clone()].iter().for_each(|&(reader, _)| link.nudge(reader));

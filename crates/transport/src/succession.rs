@@ -12,7 +12,7 @@ use crate::region::Region;
 use crate::segment::Ticket;
 use std::io;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 /// One for a group. Each word is zero, or one more than a member's rank.
 #[repr(C)]
@@ -26,6 +26,18 @@ pub(crate) struct Succession {
 pub(crate) struct Will {
     ticket: AtomicU64,
     survivors: RankSet,
+    published: AtomicBool,
+}
+
+impl Will {
+    pub fn publish(&self, survivors: &[usize]) {
+        self.survivors.write(survivors);
+        self.published.store(true, Release);
+    }
+
+    pub fn read(&self, size: usize) -> Option<Vec<usize>> {
+        self.published.load(Acquire).then(|| self.survivors.read(size))
+    }
 }
 
 /// How a recovery stands.
@@ -34,6 +46,8 @@ pub enum Recovery {
     Awaits(Vec<usize>),
     /// This member's link in the new group.
     Done(Link),
+    /// Why this member cannot go on.
+    Refused(String),
 }
 
 impl Link {
@@ -46,13 +60,20 @@ impl Link {
         standing.leave(Status::Recovering);
         let caller = &self.region.succession().caller;
         let _ = caller.compare_exchange(0, self.rank() as u32 + 1, Release, Relaxed);
-        self.endpoint().ring_all(self.members().iter().copied());
+        self.ring_members();
+        self.far().inspect(|far| far.announce());
         true
     }
 
-    /// The first member that began to recover this group.
+    /// Whether the group can go on without a member. The MPI library cannot.
+    pub fn can_recover(&self) -> bool {
+        !self.spans_hosts() || self.host().network().is_some_and(|network| network.survives_loss)
+    }
+
+    /// A member that has begun to recover this group.
     pub fn recovering(&self) -> Option<usize> {
-        (self.region.succession().caller.load(Acquire) as usize).checked_sub(1)
+        let near = (self.region.succession().caller.load(Acquire) as usize).checked_sub(1);
+        near.or_else(|| self.far()?.recovering())
     }
 
     /// Takes the recovery as far as it can go without waiting.
@@ -61,47 +82,52 @@ impl Link {
     ///
     /// The member has begun to recover, and has not yet been given its new link.
     pub unsafe fn recover(&self) -> io::Result<Recovery> {
-        let heir = &self.region.succession().heir;
-        if heir.load(Acquire) == 0 {
-            let status = |member| self.region.standing(member).get();
-            let stays = |&member: &usize| {
-                status(member) < Status::Finished
-                    && self.endpoint().fate(self.members()[member]).is_none()
-            };
-            let survivors: Vec<_> = (0..self.size()).filter(stays).collect();
-            let late: Vec<_> =
-                survivors.iter().copied().filter(|&m| status(m) < Status::Recovering).collect();
+        if let Some(far) = self.far() {
+            // SAFETY: the caller's promise.
+            return unsafe { far.recover(self) };
+        }
+        let survivors: Vec<_> = (0..self.size()).filter(|&m| self.near_status(m) < Status::Finished).collect();
+        if self.region.succession().heir.load(Acquire) == 0 {
+            let is_late = |&member: &usize| self.region.standing(member).get() < Status::Recovering;
+            let late: Vec<_> = survivors.iter().copied().filter(is_late).collect();
             match survivors.first() {
                 _ if !late.is_empty() => return Ok(Recovery::Awaits(late)),
-                Some(&lowest) if lowest != self.rank() => {
-                    return Ok(Recovery::Awaits(vec![lowest]));
-                }
-                _ => self.propose(&survivors)?,
+                Some(&lowest) if lowest != self.rank() => return Ok(Recovery::Awaits(vec![lowest])),
+                _ => {}
+            }
+        }
+        // SAFETY: the caller's promise.
+        unsafe { self.succeed(&survivors) }.map(Recovery::Done)
+    }
+
+    /// The status of a member on this host, which is `Failed` if the rank itself has ended.
+    pub(crate) fn near_status(&self, member: usize) -> Status {
+        let ended = self.endpoint().fate(self.members()[member]).is_some();
+        if ended { Status::Failed } else { self.region.standing(member).get() }
+    }
+
+    /// This member's link in the heir's group. If there is no heir yet, it proposes `survivors`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Link::recover`].
+    pub(crate) unsafe fn succeed(&self, survivors: &[usize]) -> io::Result<Link> {
+        let (heir, size) = (&self.region.succession().heir, survivors.len().max(1));
+        if heir.load(Acquire) == 0 {
+            let (will, ticket) = (&self.region.seat(self.rank()).will, self.reserve(size)?);
+            will.ticket.store(ticket.0, Relaxed);
+            will.publish(survivors);
+            match heir.compare_exchange(0, self.rank() as u32 + 1, AcqRel, Acquire) {
+                Ok(_) => self.ring_members(),
+                // SAFETY: nobody else has the ticket.
+                Err(_) => unsafe { Region::cancel(self.host(), ticket, size) },
             }
         }
         let will = &self.region.seat(heir.load(Acquire) as usize - 1).will;
+        let (ticket, survivors) = (Ticket(will.ticket.load(Relaxed)), will.survivors.read(self.size()));
+        // Survivors may have completed different calls, and a group is recovered only once.
+        let id = self.name(u64::MAX, &survivors);
         // SAFETY: the heir reserved the ticket for these survivors, and each comes here once.
-        let link = unsafe {
-            self.subgroup(Ticket(will.ticket.load(Relaxed)), &will.survivors.read(self.size()))
-        };
-        link.map(Recovery::Done)
-    }
-
-    fn propose(&self, survivors: &[usize]) -> io::Result<()> {
-        let (will, ticket) =
-            (&self.region.seat(self.rank()).will, self.reserve(survivors.len().max(1))?);
-        will.ticket.store(ticket.0, Relaxed);
-        will.survivors.write(survivors);
-        match self.region.succession().heir.compare_exchange(
-            0,
-            self.rank() as u32 + 1,
-            AcqRel,
-            Acquire,
-        ) {
-            Ok(_) => self.endpoint().ring_all(self.members().iter().copied()),
-            // SAFETY: nobody else has the ticket.
-            Err(_) => unsafe { Region::cancel(self.host(), ticket, survivors.len().max(1)) },
-        }
-        Ok(())
+        unsafe { self.descendant(ticket, id, &survivors) }
     }
 }

@@ -14,6 +14,13 @@ pub struct Quiet(Vec<(ThreadId, u64)>);
 
 pub use system::{quiet, thread_id};
 
+/// The thread that tends the wire. It never acts for a rank.
+static SERVANT: std::sync::OnceLock<ThreadId> = std::sync::OnceLock::new();
+
+pub(crate) fn enrol_servant() {
+    let _ = SERVANT.set(thread_id());
+}
+
 /// Marks this thread, and those that it goes on to start.
 #[inline]
 pub fn mark_thread() {
@@ -62,7 +69,7 @@ mod system {
         let mut marked = Vec::new();
         for entry in fs::read_dir("/proc/self/task").ok()? {
             let thread: ThreadId = entry.ok()?.file_name().to_str()?.parse().ok()?;
-            if excused(thread) {
+            if excused(thread) || super::SERVANT.get() == Some(&thread) {
                 continue;
             }
             let status = fs::read_to_string(format!("/proc/self/task/{thread}/status")).ok()?;

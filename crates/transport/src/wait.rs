@@ -67,7 +67,14 @@ impl Waiter {
 
     /// Waits a little for something that rings no bell.
     pub(crate) fn poll_slowly(&mut self, host: &Host) {
-        if !self.spin(host) && !self.give_way() {
+        if !self.spin(host) {
+            self.doze();
+        }
+    }
+
+    /// The same, with no spin.
+    pub(crate) fn doze(&mut self) {
+        if !self.give_way() {
             std::thread::sleep((self.waited() / 4).min(TICK));
         }
     }
@@ -87,6 +94,10 @@ impl<'a> Alarm<'a> {
 
     /// Sleeps until woken, for a few hundredths of a second at most.
     pub fn sleep(self) {
-        self.endpoint.bell(self.endpoint.number()).sleep(self.armed, TICK);
+        let sleep = |most: Duration| self.endpoint.bell(self.endpoint.number()).sleep(self.armed, most.min(TICK));
+        match self.endpoint.host().network() {
+            Some(network) => network.while_asleep(sleep),
+            None => sleep(TICK),
+        }
     }
 }

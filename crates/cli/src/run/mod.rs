@@ -54,6 +54,8 @@ pub struct Args {
 enum Transport {
     /// Shared memory
     Shm,
+    /// TCP on loopback, as though each rank had a host of its own
+    Tcp,
 }
 
 pub fn parse_ranks(text: &str) -> Result<usize, String> {

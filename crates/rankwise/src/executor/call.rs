@@ -93,11 +93,30 @@ impl<'r, 'a> Call<'r, 'a> {
     }
 
     /// The one member that this call is stuck on, if there is just one.
-    pub fn awaited(&self, member: &Member) -> Option<usize> {
+    pub fn awaited(&self, link: &Link, member: &Member) -> Option<usize> {
         match self.stage {
+            // A rank that relays posts must hear of each.
+            _ if link.spans_hosts() => None,
             Stage::Diagnosing => Some(self.heard),
             Stage::Transferring => None,
             _ => Some(member.rounds[self.round].speakers[self.heard]),
+        }
+    }
+
+    /// Whether `peer`, which has left, has left this call unfinished. It is not known how far a
+    /// rank on another host had come when it died, but only what is still to cross matters.
+    pub fn is_missed(&self, link: &Link, member: &Member, peer: usize) -> bool {
+        link.completed(peer) < self.number
+            && !(self.stage == Stage::Transferring && link.is_far(peer) && !member.transfer.is_crossing(peer))
+    }
+
+    /// Has other hosts tell which of their ranks are missing, and whether those have left.
+    pub fn enquire(&self, link: &Link, member: &Member) {
+        /// Each question may need a connection, and one departure is enough to end the call.
+        const ASKED: usize = 16;
+        if matches!(self.stage, Stage::Opening | Stage::Confirming { .. }) {
+            link.relay(self.number, self.post_index(member), true);
+            self.absentees(link).into_iter().take(ASKED).for_each(|peer| link.watch(peer));
         }
     }
 
@@ -127,6 +146,7 @@ impl<'r, 'a> Call<'r, 'a> {
         while let Some(&speaker) = round.speakers.get(self.heard) {
             if self.heard != round.own {
                 let Some(post) = link.posted(speaker, self.number, index) else {
+                    link.relay(self.number, index, false);
                     return Ok(if self.heard > before { Progress::Moved } else { Progress::Stuck });
                 };
                 // SAFETY: the post is published, and holds what this stage posts.
@@ -139,6 +159,7 @@ impl<'r, 'a> Call<'r, 'a> {
             }
             self.heard += 1;
         }
+        link.relay(self.number, index, false);
         match self.stage {
             _ if self.round + 1 < member.rounds.len() => self.next_round(link, member),
             Stage::Opening if member.terms.has(flag::SOUND) => return self.agree(link, member),
@@ -190,6 +211,8 @@ impl<'r, 'a> Call<'r, 'a> {
                 _ => member.terms.write(post),
             }
         }
+        // Across hosts there is one round, so this is a confirmation.
+        link.measure(self.number, index, size_of::<u64>());
         link.publish(self.number, index, &member.rounds[self.round].readers);
     }
 
@@ -251,7 +274,9 @@ impl<'r, 'a> Call<'r, 'a> {
     fn diagnose(&mut self, link: &Link) -> Result<Progress> {
         let before = self.heard;
         let missing = |&peer: &usize| link.posted(peer, self.number, STATEMENT).is_none();
-        if let Some(peer) = (before..link.size()).find(missing) {
+        let missing = (before..link.size()).find(missing);
+        link.relay(self.number, STATEMENT, false);
+        if let Some(peer) = missing {
             self.heard = peer;
             return Ok(if peer > before { Progress::Moved } else { Progress::Stuck });
         }

@@ -45,6 +45,7 @@ pub(super) fn state_case(link: &Link, call: u64, request: &Request, grievance: O
         post.set_word(0, text.len() as u64);
         post.0.add(size_of::<u64>()).copy_from_nonoverlapping(text.as_ptr(), text.len());
     }
+    link.measure(call, STATEMENT, size_of::<u64>() + text.len());
     link.publish(call, STATEMENT, &Vec::from_iter(0..link.size()));
 }
 

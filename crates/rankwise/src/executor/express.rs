@@ -97,7 +97,7 @@ impl<'a> Express<'a> {
         let usual = (request.split_axis | request.join_axis == 0) & !request.chosen & (root < size);
         let plain = request.objection.is_none() & request.received.is_none();
         let carries = member.tuning.carry & !member.transfer.is_routed(request);
-        if !(usual & plain & carries & (member.rounds.len() == 1)) {
+        if !(usual & plain & carries & (member.rounds.len() == 1) & !link.spans_hosts()) {
             return None;
         }
         let packed = |view: &'a Option<View<'a>>| view.as_ref().filter(|v| v.strides().is_none());

@@ -47,13 +47,19 @@ pub(crate) struct Member {
 // thread runs the call may use those.
 unsafe impl Send for Member {}
 
+/// Between hosts the transport brings every post to every host, so the ranks need only one round.
+fn rounds(link: &Link, tuning: Tuning) -> Vec<Round> {
+    let radix = if link.spans_hosts() { link.size().next_power_of_two() } else { tuning.radix };
+    opening(link.size(), link.rank(), radix)
+}
+
 impl Member {
     pub fn set_route(&mut self, route: Option<rankwise_plan::Route>) {
         self.transfer.set_route(route);
     }
 
     pub fn tune(&mut self, link: &Link, tuning: Tuning) {
-        (self.rounds, self.tuning) = (opening(link.size(), link.rank(), tuning.radix), tuning);
+        (self.rounds, self.tuning) = (rounds(link, tuning), tuning);
     }
 
     pub fn new(link: &Link) -> Self {
@@ -61,7 +67,7 @@ impl Member {
         Self {
             calls: 0,
             tuning,
-            rounds: opening(link.size(), link.rank(), tuning.radix),
+            rounds: rounds(link, tuning),
             terms: terms::Terms::new(),
             outline: geometry::Outline::new(),
             sender_shape: [0; MAX_DIMENSIONS],

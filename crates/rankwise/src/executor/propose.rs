@@ -36,8 +36,9 @@ pub(super) fn propose(
     let (post, terms) = (Post(link.draft(rank, call, 0)), &mut member.terms);
     (terms.head, terms.ragged) = (Head::of(request), request.ragged_axis());
     let complaint = state(link, request, terms).err();
+    link.measure(call, 0, if complaint.is_some() { Terms::EXTENTS } else { terms.words() } * size_of::<u64>());
     match complaint {
-        None => member.terms.form.flags |= offer(link, member, request, post),
+        None => member.terms.form.flags |= offer(link, member, request, call),
         Some(_) => terms.form = Form::new(None, None, 0),
     }
     // The first line is written last, in one go: peers are polling it.
@@ -152,7 +153,8 @@ fn unsettle(terms: &mut Terms, fits_if_even: bool) {
 
 /// Puts a small input in the post, and gives the flags that say how the data can travel.
 #[inline]
-fn offer(link: &Link, member: &mut Member, request: &Request, post: Post) -> u16 {
+fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 {
+    let post = Post(link.draft(link.rank(), call, 0));
     let mut words = member.terms.words();
     let mut flags = flag::CARRIED;
     if let (Some(input), Some(element)) = (&request.input, request.element) {
@@ -165,6 +167,7 @@ fn offer(link: &Link, member: &mut Member, request: &Request, post: Post) -> u16
                 words += 1;
             }
         }
+        link.measure(call, 0, words * size_of::<u64>());
         let size = request.moved_size(element);
         let bytes = input.len.saturating_mul(size);
         let limit = |lendable| carry_limit(request.collective, link.size(), lendable);
@@ -179,6 +182,7 @@ fn offer(link: &Link, member: &mut Member, request: &Request, post: Post) -> u16
             let (port, _) = Port::of(input, size, None, false, &mut member.layouts[0]);
             // SAFETY: the post has room, and the input has that many bytes.
             unsafe { port.read(post.payload(words, bytes), bytes) };
+            link.measure(call, 0, post.payload(words, bytes).addr() + bytes - post.0.addr());
         }
         // Inputs of one size are all carried or all not, so the other flags will not be needed.
         if flags != 0 && !request.collective.joins() {

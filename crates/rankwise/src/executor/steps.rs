@@ -104,7 +104,9 @@ impl Steps<'_> {
         let (step, bindings) = (&self.plan.steps[index], &mut *self.bindings);
         for sink in &step.sinks {
             if let Sink::Outlet(outlet) = *sink {
-                self.streams.send(self.link, outlet);
+                let partial = self.plan.outlets[outlet].partial;
+                let width = self.combiner.map_or(self.unit, |combiner| combiner.width(partial));
+                self.streams.send(self.link, outlet, count * width);
             }
         }
         for term in &step.terms {

@@ -95,6 +95,11 @@ impl Transfer {
         &self.plans[self.current].1
     }
 
+    /// Whether the running plan has yet to send to `peer`, or to hear from it.
+    pub fn is_crossing(&self, peer: usize) -> bool {
+        if self.bound { self.streams.is_crossing(peer) } else { self.peers().contains(&peer) }
+    }
+
     pub fn peers(&self) -> &[usize] {
         self.plans.get(self.current).map_or(&[], |(_, plan)| &plan.peers)
     }
@@ -155,7 +160,7 @@ impl Transfer {
             let wanted =
                 chunk_bytes(bytes / plan.parts / if collective.splits() { size } else { 1 });
             let Some(rings) =
-                Rings::new(size, plan.outlet_limit, width, wanted, terms.has(flag::CROWDED))
+                Rings::new(size, plan.outlet_limit, width, wanted, terms.has(flag::CROWDED) || link.spans_hosts())
             else {
                 continue;
             };
@@ -202,7 +207,7 @@ impl Transfer {
             let back =
                 borrowers.iter().take_while(|&&b| self.loans.has_returned(link, call, b)).count();
             self.returned += back;
-            if back == borrowers.len() {
+            if back == borrowers.len() && self.streams.is_flushed(link) {
                 return Ok(Progress::Done);
             }
         }

@@ -5,7 +5,7 @@ use super::exclusive::Taken;
 use crate::executor::{Attempt, Call, Member, attempt};
 use crate::observe::Facts;
 use crate::raw::{Operation, Request, Site, Tuning};
-use crate::waiting::{Progress, Task, wait};
+use crate::waiting::{ENQUIRY, Progress, Task, wait};
 use crate::{Error, ErrorKind, Result};
 use rankwise_plan::Route;
 use rankwise_transport::Needs;
@@ -114,13 +114,15 @@ impl<M: DerefMut<Target = Member>> Task for Running<'_, '_, M> {
     }
 
     fn awaited(&self) -> Option<usize> {
-        self.call.awaited(&self.member)
+        self.call.awaited(&self.group.link, &self.member)
     }
 
-    fn inspect(&mut self, _: Duration) -> Option<Error> {
-        let link = &self.group.link;
-        self.group
-            .departure_among(0..link.size(), |peer, _| link.completed(peer) < self.call.number)
+    fn inspect(&mut self, waited: Duration) -> Option<Error> {
+        let (link, member) = (&self.group.link, &*self.member);
+        if link.spans_hosts() && waited >= ENQUIRY {
+            self.call.enquire(link, member);
+        }
+        self.group.departure_among(0..link.size(), |peer, _| self.call.is_missed(link, member, peer))
     }
 
     /// Once all have begun a call, it moves for as long as they run.

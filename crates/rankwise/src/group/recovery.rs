@@ -12,6 +12,10 @@ impl Hold {
     pub fn recover(&self, site: Site) -> Result<Self> {
         self.check_process()?;
         let link = &self.link;
+        if !link.can_recover() {
+            let text = "recover is not possible over the mpi transport, where a lost rank ends the job; set RANKWISE_TRANSPORT=tcp";
+            return Err(Error::new(ErrorKind::InvalidArgument, None, text));
+        }
         let failed = self.departure_among(0..link.size(), |_, how| *how != Departure::Finished);
         let cause = self.fail(failed.unwrap_or_else(|| {
             let text = format!("rank {} began to recover the group at {site}", link.rank());
@@ -74,6 +78,7 @@ impl Task for Recovering<'_> {
                 self.awaited = awaited;
                 Ok(Progress::Moved)
             }
+            Ok(Recovery::Refused(text)) => Err(Error::new(ErrorKind::RankFailed, None, text)),
             Err(cause) => Err(crate::world::no_room(Some(self.group.link.rank()), &cause)),
         }
     }
@@ -94,6 +99,7 @@ impl Task for Recovering<'_> {
     fn abandon(&mut self, error: Error) -> Error {
         let failure = Departure::Failed(format!("could not recover: {}", error.cause()));
         self.group.link.endpoint().end(&failure);
+        self.group.link.leave(&failure);
         error
     }
 

@@ -4,7 +4,7 @@ use super::{Envelope, Front, Letter, Office, Wish};
 use crate::executor::{Layout, Port};
 use crate::group::Group;
 use crate::raw::{Destination, ElementType, Kind, Site};
-use crate::waiting::{Progress, Task};
+use crate::waiting::{ENQUIRY, Progress, Task};
 use crate::{Error, ErrorKind, Result};
 use rankwise_transport::{Departure, Needs};
 use std::time::Duration;
@@ -46,7 +46,12 @@ impl<'a> Search<'a> {
     }
 
     /// A search among all ranks fails if any has failed, or if all have finished.
-    fn inspect(&self) -> Option<Error> {
+    fn inspect(&self, waited: Duration) -> Option<Error> {
+        let link = &self.group.link;
+        if link.spans_hosts() && waited >= ENQUIRY {
+            // Among all ranks, one that is still there is enough.
+            self.wish.from.or_else(|| self.present().next()).inspect(|&peer| link.watch(peer));
+        }
         let Some(from) = self.wish.from else {
             let all_gone = self.present().next().is_none();
             return self
@@ -173,7 +178,9 @@ impl<'a> Receive<'a> {
         if whole {
             incoming.inbox.credit(link, bytes);
         } else if incoming.first.is_none_or(|first| first.1 < bytes) {
-            incoming.inbox.grant(link, letter.number);
+            // A sender that is past its limit has sent no data yet.
+            let awaited = letter.held.is_empty() && incoming.first.is_none_or(|first| first.1 == 0);
+            incoming.inbox.grant(link, letter.number, awaited);
             self.owes_wake = true;
         }
         // SAFETY: the output has the message's size.
@@ -267,8 +274,8 @@ impl Task for Receive<'_> {
         self.search.wish.from
     }
 
-    fn inspect(&mut self, _: Duration) -> Option<Error> {
-        self.search.inspect()
+    fn inspect(&mut self, waited: Duration) -> Option<Error> {
+        self.search.inspect(waited)
     }
 
     /// A message that has begun to arrive is being sent.
@@ -314,8 +321,8 @@ impl Task for Probe<'_> {
         Ok(if moved { Progress::Moved } else { Progress::Stuck })
     }
 
-    fn inspect(&mut self, _: Duration) -> Option<Error> {
-        self.search.inspect()
+    fn inspect(&mut self, waited: Duration) -> Option<Error> {
+        self.search.inspect(waited)
     }
 
     fn needs(&self) -> Option<Needs> {

@@ -100,7 +100,9 @@ impl<'a> Send<'a> {
         let shape = self.view.shape();
         let inline = self.charged && !self.sealed && Envelope::is_inline(shape.len(), self.bytes);
         let preamble = if self.sealed { 0 } else { Envelope::preamble(shape.len()) };
-        let chunk = (self.bytes / 8).clamp(LEAST_CHUNK, BODY_BYTES) / 64 * 64 - preamble;
+        // Each record to another host costs a system call.
+        let least = if link.is_far(self.to) { BODY_BYTES } else { LEAST_CHUNK };
+        let chunk = (self.bytes / 8).clamp(least, BODY_BYTES) / 64 * 64 - preamble;
         let length = if self.charged { chunk.min(self.bytes - self.sent) } else { 0 };
         let body = if inline { 0 } else { preamble + length };
         let spill = self.impatient && !granted;
@@ -151,8 +153,9 @@ impl Task for Send<'_> {
     fn advance(&mut self) -> Result<Progress> {
         let (link, mut office) = (&self.group.link, self.group.office());
         if link.has_left(self.to) && !self.sealed {
-            let error = self.inspect(Duration::ZERO).expect("the receiver has left");
-            return Err(error.while_in(self.describe()));
+            if let Some(error) = self.inspect(Duration::ZERO) {
+                return Err(error.while_in(self.describe()));
+            }
         }
         let outgoing = &mut office.outgoing[self.to];
         if outgoing.ended + 1 < self.number {

@@ -137,7 +137,7 @@ impl Engine {
 
     fn ensure_thread(self: &Arc<Self>) -> Result<()> {
         let mut thread = lock(&self.thread);
-        if thread.is_none() {
+        if thread.is_none() && self.endpoint.host().allows_background() {
             let (engine, builder) =
                 (Arc::clone(self), std::thread::Builder::new().name("rankwise".into()));
             let started = builder
@@ -183,8 +183,15 @@ impl Engine {
 
     /// Gives each job one step, for a thread that only passes by.
     pub fn poke(&self) {
+        self.poll();
         if self.turn(|_| true) != Progress::Done {
             self.settle();
+        }
+    }
+
+    fn poll(&self) {
+        if let Some(entry) = lock(&self.entries).iter().find(|entry| entry.group.link.spans_hosts()) {
+            entry.group.link.poll(None);
         }
     }
 
@@ -227,7 +234,9 @@ impl Engine {
             }
             if progress != Progress::Stuck {
                 (waiter, tired, alarm) = (Waiter::new(), false, None);
-            } else if tired || !waiter.spin(self.endpoint.host()) {
+            } else if !tired && waiter.spin(self.endpoint.host()) {
+                self.poll();
+            } else {
                 tired = true;
                 self.settle();
                 match alarm.take() {

@@ -16,6 +16,8 @@ use rankwise_transport::{Alarm, Endpoint, Needs, Waiter};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
+/// How long a rank waits before it asks other hosts after the ranks that it needs.
+pub(crate) const ENQUIRY: Duration = Duration::from_millis(10);
 /// How often a stuck rank looks for a deadlock.
 const LOOK: Duration = Duration::from_millis(30);
 
@@ -102,6 +104,14 @@ impl Group {
         Needs { ranks, any }
     }
 
+    /// Takes in what other hosts have sent.
+    #[inline]
+    pub fn poll(&self, task: &(impl Task + ?Sized)) {
+        if self.link.spans_hosts() {
+            self.link.poll(task.awaited());
+        }
+    }
+
     /// Why `task`, which is stuck, should give up.
     pub fn obstacle(&self, task: &mut (impl Task + ?Sized), waited: Duration) -> Option<Error> {
         let own = task.inspect(waited);
@@ -133,9 +143,12 @@ pub(crate) fn wait(group: &Group, task: &mut impl Task) -> Result<()> {
         match task.advance() {
             Ok(Progress::Done) => return Ok(()),
             Ok(Progress::Moved) => (waiter, vigil) = (Waiter::new(), None),
-            Ok(Progress::Stuck) if waiter.spin(group.link.host()) => {}
+            Ok(Progress::Stuck) if waiter.spin(group.link.host()) => group.poll(task),
             Ok(Progress::Stuck) => {
                 task.settle();
+                if vigil.is_none() {
+                    group.poll(task);
+                }
                 if !waiter.give_way()
                     && let Err(error) =
                         vigil.get_or_insert_with(|| Vigil::new(group)).rest(task, waiter.waited())

@@ -1,13 +1,13 @@
 //! What a group's ranks hold in common: a read-only array, and a counter with a stop flag.
 
 use super::moving::ShapeOnly;
-use super::{World, given, maybe_sending, no_room};
+use super::{World, maybe_sending, no_room};
 use crate::array::{Elements, dimension, sealed};
 use crate::group::forked;
 use crate::raw::{Collective, Destination, Operation, Request};
-use crate::{Element, Input, Result};
+use crate::{Element, Error, ErrorKind, Input, Result};
 use ndarray::{ArrayRef, ArrayView, Dimension};
-use rankwise_transport::{Commons, Ticket};
+use rankwise_transport::{Commons, Departure, FarCounter, Ticket};
 use std::fmt;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -36,38 +36,59 @@ impl<T: Element + fmt::Debug, D: Dimension> fmt::Debug for HostArray<T, D> {
 
 /// A number that any rank can add to without the others' help, and a flag that any can raise. From
 /// [`World::counter`]. It goes on working when its group has failed or been dropped.
-pub struct Counter(Commons);
+///
+/// In a group that spans hosts rank 0's process keeps it. Each use is then a round trip, and fails
+/// once that process has ended.
+pub struct Counter(Kept);
+
+enum Kept {
+    Near(Commons),
+    Far(FarCounter),
+}
 
 impl Counter {
     /// The count and the flag, on different cache lines, since the flag is read far more often.
     const WORDS: usize = 17;
 
-    fn word(&self, index: usize) -> Result<&AtomicU64> {
-        if self.0.is_inherited() {
-            return Err(forked());
+    /// Adds `amount` and raises the flag if `stop`, as `near` does to the two words on one host.
+    fn update<R>(
+        &self,
+        (amount, stop): (u64, bool),
+        near: impl FnOnce(&AtomicU64, &AtomicU64) -> R,
+        far: impl FnOnce((u64, bool)) -> R,
+    ) -> Result<R> {
+        match &self.0 {
+            Kept::Near(memory) if !memory.is_inherited() => {
+                // SAFETY: the memory holds `WORDS` aligned words, and is only ever used as atomics.
+                let word = |index| unsafe { AtomicU64::from_ptr(memory.start().cast::<u64>().add(index)) };
+                Ok(near(word(0), word(Self::WORDS - 1)))
+            }
+            Kept::Far(counter) if !counter.is_inherited() => counter.update(amount, stop).map(far).map_err(|left| {
+                let how = if let Departure::Failed(how) = left { how } else { "has finished".into() };
+                Error::new(ErrorKind::RankFailed, Some(0), format!("rank 0, which keeps the counter, {how}"))
+            }),
+            _ => Err(forked()),
         }
-        // SAFETY: the memory holds `WORDS` aligned words, and is only ever used as atomics.
-        Ok(unsafe { AtomicU64::from_ptr(self.0.start().cast::<u64>().add(index)) })
     }
 
     /// Adds `amount`, and gives the count from before. No two ranks get the same numbers.
     pub fn add(&self, amount: u64) -> Result<u64> {
-        Ok(self.word(0)?.fetch_add(amount, SeqCst))
+        self.update((amount, false), |count, _| count.fetch_add(amount, SeqCst), |state| state.0)
     }
 
     /// The count.
     pub fn get(&self) -> Result<u64> {
-        Ok(self.word(0)?.load(SeqCst))
+        self.update((0, false), |count, _| count.load(SeqCst), |state| state.0)
     }
 
     /// Raises the flag, for good.
     pub fn stop(&self) -> Result<()> {
-        self.word(Self::WORDS - 1).map(|flag| flag.store(1, SeqCst))
+        self.update((0, true), |_, flag| flag.store(1, SeqCst), drop)
     }
 
     /// Whether any rank has raised the flag.
     pub fn is_stopped(&self) -> Result<bool> {
-        Ok(self.word(Self::WORDS - 1)?.load(SeqCst) != 0)
+        self.update((0, false), |_, flag| flag.load(SeqCst) != 0, |state| state.1)
     }
 }
 
@@ -81,34 +102,29 @@ impl fmt::Debug for Counter {
 }
 
 impl World {
-    /// Memory for all ranks, which the root has filled before any other gets it.
+    /// Memory for the ranks of each host, which one of them has filled before any other gets it.
+    /// That is the root on its own host, and else the host's first rank.
     #[track_caller]
     fn commons(
         &self,
         operation: Operation,
         bytes: usize,
         root: usize,
-        fill: impl FnOnce(*mut u8),
+        fill: impl FnOnce(Option<*mut u8>) -> Result<()>,
     ) -> Result<Commons> {
         self.group.check()?;
         let link = &self.group.link;
         let give_up = |cause| self.group.fail(no_room(Some(self.rank()), &cause));
-        // SAFETY: the root reserved the ticket for that size, and each rank comes here once.
-        let attach =
-            |ticket| unsafe { Commons::attach(link, Ticket(ticket), bytes) }.map_err(give_up);
-        let ticket = (self.rank() == root).then(|| Commons::reserve(link, bytes)).transpose();
+        let keeper = [root].into_iter().chain(0..self.size()).find(|&rank| !link.is_far(rank));
+        let keeper = keeper.expect("this rank is here");
+        // SAFETY: the keeper reserved the ticket for that size, and each rank comes here once.
+        let attach = |ticket| unsafe { Commons::attach(link, Ticket(ticket), bytes) }.map_err(give_up);
+        let ticket = (self.rank() == keeper).then(|| Commons::reserve(link, bytes)).transpose();
         let ticket = ticket.map_err(give_up)?.map(|ticket| ticket.0);
         let own = ticket.map(attach).transpose()?;
-        own.as_ref().inspect(|memory| fill(memory.start()));
-        let sequel = operation == Operation::Share;
-        let request = Request {
-            operation,
-            root,
-            sequel,
-            ..maybe_sending(Collective::Broadcast, ticket.as_ref())
-        };
-        let ticket = given(self.run_fresh(request)?);
-        own.map_or_else(|| attach(ticket), Ok)
+        fill(own.as_ref().map(Commons::start)).map_err(|error| self.group.fail(error))?;
+        let tickets = self.share_words(operation, operation == Operation::Share, &[ticket.unwrap_or(0)])?;
+        own.map_or_else(|| attach(tickets[keeper]), Ok)
     }
 
     /// Like [`broadcast`](World::broadcast), but the ranks of a host get one read-only copy between
@@ -140,8 +156,18 @@ impl World {
         let bytes =
             shape.0.iter().fold(size_of::<A::Element>(), |bytes, &n| bytes.saturating_mul(n));
         let memory = self.commons(operation, bytes, root, |start| {
-            // SAFETY: the memory has room for the root's array, and nobody else has it yet.
-            input.inspect(|input| unsafe { Elements::of(*input).copy_to(start.cast()) });
+            let is_root = self.rank() == root;
+            if let (Some(start), Some(input), true) = (start, input, is_root) {
+                // SAFETY: the memory has room for the root's array, and nobody else has it yet.
+                unsafe { Elements::of(input).copy_to(start.cast()) };
+            }
+            if self.group.link.spans_hosts()
+                && let (Some(keepers), Some(start)) = (self.divide(operation, start.map(|_| 0), (!is_root).into())?, start)
+            {
+                // SAFETY: as above.
+                keepers.broadcast_in_place(unsafe { std::slice::from_raw_parts_mut(start, bytes) }, 0)?;
+            }
+            Ok(())
         })?;
         memory.bequeath().map_err(|cause| self.group.fail(no_room(Some(self.rank()), &cause)))?;
         // SAFETY: the root has written that many elements, and nothing writes them again.
@@ -167,6 +193,7 @@ impl World {
     /// ```
     #[track_caller]
     pub fn counter(&self) -> Result<Counter> {
-        self.commons(Operation::Counter, Counter::WORDS * size_of::<u64>(), 0, |_| ()).map(Counter)
+        let memory = self.commons(Operation::Counter, Counter::WORDS * size_of::<u64>(), 0, |_| Ok(()))?;
+        Ok(Counter(FarCounter::new(&self.group.link).map_or(Kept::Near(memory), Kept::Far)))
     }
 }

@@ -42,10 +42,10 @@ impl World {
         self.divide(Operation::Split, color, key)
     }
 
-    /// Makes a group of the ranks on each host. A collective. Today a job has one host.
+    /// Makes a group of the ranks on each host. A collective.
     #[track_caller]
     pub fn split_by_host(&self) -> Result<World> {
-        self.divide(Operation::SplitByHost, Some(0), 0).map(given)
+        self.divide(Operation::SplitByHost, Some(self.group.link.hosts()[self.rank()] as usize), 0).map(given)
     }
 
     /// Makes a group of the same ranks, in which a library's calls cannot meet its caller's. A
@@ -57,7 +57,7 @@ impl World {
 
     /// Every rank's `words`, end to end.
     #[track_caller]
-    fn share_words<T: Element>(
+    pub(super) fn share_words<T: Element>(
         &self,
         operation: Operation,
         sequel: bool,
@@ -68,7 +68,7 @@ impl World {
     }
 
     #[track_caller]
-    fn divide(
+    pub(super) fn divide(
         &self,
         operation: Operation,
         color: Option<usize>,
@@ -84,13 +84,11 @@ impl World {
             .collect();
         members.sort_by_key(|&peer| wishes[peer][2]);
 
-        let leads = members.first() == Some(&rank);
-        let ticket = if leads { link.reserve(members.len()).map_err(give_up)?.0 } else { 0 };
+        let keeper = members.iter().copied().find(|&member| !link.is_far(member));
+        let ticket = if keeper == Some(rank) { link.reserve(members.len()).map_err(give_up)?.0 } else { 0 };
         let tickets = self.share_words(operation, true, &[ticket])?;
-        // SAFETY: the first member reserved the ticket for them all, and each comes here once.
-        let joined = members
-            .first()
-            .map(|&first| unsafe { link.subgroup(Ticket(tickets[first]), &members) });
+        // SAFETY: the first member on this host reserved the ticket, and each comes here once.
+        let joined = keeper.map(|keeper| unsafe { link.subgroup(Ticket(tickets[keeper]), &members) });
         let group = joined
             .transpose()
             .map_err(give_up)?
@@ -108,7 +106,8 @@ impl World {
     /// [`Error::call`](crate::Error::call). If another rank dies meanwhile, the new group may fail at
     /// its first call, and can be recovered in turn.
     ///
-    /// With processes, start the job with `rankwise run --keep-going`.
+    /// It needs a launcher that spares the survivors, such as `rankwise run --keep-going`. Across
+    /// hosts it needs the tcp transport, and more than half of the ranks that may still be running.
     ///
     /// ```
     /// use rankwise::op;

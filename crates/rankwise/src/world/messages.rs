@@ -8,7 +8,6 @@ use crate::waiting::{Both, Progress, Task};
 use crate::{Error, ErrorKind, Input, Output, Owned, Result, value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::time::Duration;
 
 #[inline]
 pub(super) fn array<A: Input + ?Sized>(array: &A) -> (View<'_>, Option<ElementType>) {
@@ -193,7 +192,9 @@ impl World {
     #[track_caller]
     pub fn try_probe(&self, from: Option<usize>, tag: u32) -> Result<Option<Envelope>> {
         let mut probe = Probe::new(&self.group, from, tag, Site::caller())?;
-        let obstacle = self.group.obstacle(&mut probe, Duration::ZERO);
+        // A loop round this call is a wait like any other.
+        let obstacle = self.group.obstacle(&mut probe, crate::waiting::ENQUIRY);
+        self.group.poll(&probe);
         loop {
             match (probe.advance(), obstacle.clone()) {
                 (Ok(Progress::Moved), _) => {}

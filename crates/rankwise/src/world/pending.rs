@@ -81,6 +81,10 @@ impl<T> Future for Pending<T> {
             return Poll::Ready(Err(forked()));
         }
         lock(&self.slot.state).1 = Some(context.waker().clone());
+        if !self.group.link.host().allows_background() {
+            self.group.rank.engine.poke();
+            context.waker().wake_by_ref();
+        }
         let label = Label::awaited(Site::caller());
         let span = self.awaited.take().or_else(|| self.group.begin_span(label, Facts::default));
         let Some(result) = self.take() else {

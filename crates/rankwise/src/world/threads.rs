@@ -1,10 +1,11 @@
 //! Worlds whose ranks are threads.
 
 use super::panics::{caught_panic, remember_panics};
-use super::{World, in_place};
+use super::{World, given, sending};
 use crate::raw::{Collective, Operation, Request};
 use crate::waiting::Lineage;
-use crate::{Error, ErrorKind, Result, op};
+use crate::{Error, ErrorKind, Result};
+use ndarray::Array2;
 use rankwise_transport::{Departure, Link, MAX_RANKS, Ticket, spread};
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -83,16 +84,16 @@ impl World {
         let give_up = |cause| self.group.fail(no_room(Some(self.rank()), &cause));
         let objection = refuse_size(count.checked_mul(self.size()));
         // One word for each thread, so that the check of shapes compares the counts.
-        let mut words = vec![0u64; if objection.is_none() { count } else { 0 }];
-        if self.rank() == 0 && objection.is_none() {
-            words[0] = link.reserve(count * self.size()).map_err(give_up)?.0;
+        let mut words = Array2::<u64>::zeros((1, if objection.is_none() { count } else { 0 }));
+        let keeper = (0..self.size()).find(|&rank| !link.is_far(rank)).expect("this rank is here");
+        if self.rank() == keeper && objection.is_none() {
+            words[[0, 0]] = link.reserve(count * self.size()).map_err(give_up)?.0;
         }
-        let request = in_place(Collective::AllReduce, &mut words);
-        let kernel = Some(op::sealed::Operator::<u64>::kernel(&op::Or));
         let (operation, objection) = (Operation::Threads, objection.as_deref());
-        self.run(Request { operation, kernel, objection, ..request })?;
-        // SAFETY: rank 0 reserved the ticket for this size, and each rank comes here once with it.
-        let links = unsafe { link.multiply(Ticket(words[0]), count) }.map_err(give_up)?;
+        let request = Request { operation, objection, ..sending(Collective::AllGather, &words) };
+        let tickets: Array2<u64> = given(self.run_fresh(request)?);
+        // SAFETY: this host's first rank reserved the ticket for this size, and each comes here once.
+        let links = unsafe { link.multiply(Ticket(tickets[[keeper, 0]]), count) }.map_err(give_up)?;
         // A peer can fail a call that succeeds here, and the new world would wait for it for ever.
         // After a second call each peer is known to hold its links, and so to be able to end them.
         self.barrier_in(operation).inspect_err(|error| {

@@ -23,7 +23,9 @@ pub(super) struct Control {
     pub token: AtomicU64,
     pub version: AtomicU64,
     pub size: AtomicU32,
+    /// Zero if the job's own first process made it.
     pub launcher: AtomicU32,
+    pub secret: [AtomicU64; 4],
     /// The cores that the launcher was allowed, its cgroup's quota included.
     pub core_limit: AtomicU32,
     /// The ticket of the first group's region.
@@ -55,6 +57,8 @@ impl Vitals {
 pub(super) struct LastWords {
     pub panic: Note,
     pub error: Note,
+    /// How to reach it by TCP, if the job uses that.
+    pub card: Note,
     /// Emptied by the launcher once it has shown it.
     pub long_wait: Note,
     /// Zero until an error is noted; then one more than the rank at fault, or than its own.

@@ -31,10 +31,10 @@ impl Job {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, text));
         }
         let file = MemoryFile::create(control::head_bytes(size))?;
-        let mut token = [0; 8];
-        rustix::rand::getrandom(&mut token, rustix::rand::GetRandomFlags::empty())?;
+        let mut random = [0u64; 5];
+        rustix::rand::getrandom(bytemuck::bytes_of_mut(&mut random), rustix::rand::GetRandomFlags::empty())?;
         let control = file.control();
-        control.token.store(u64::from_ne_bytes(token), Relaxed);
+        control.secret.iter().chain([&control.token]).zip(random).for_each(|(word, bits)| word.store(bits, Relaxed));
         control.version.store(control::version(), Relaxed);
         control.launcher.store(std::process::id(), Relaxed);
         control.size.store(size as u32, Relaxed);
@@ -53,12 +53,29 @@ impl Job {
         &self.file
     }
 
+    /// The memory of the `neighbours` on one host, in a job of `size` that another launcher started.
+    pub(crate) fn for_host(size: usize, neighbours: usize) -> io::Result<Self> {
+        let job = Self::create(size)?;
+        let control = job.file.control();
+        control.launcher.store(0, Relaxed);
+        control.census.ranks.store(neighbours as u32, Relaxed);
+        // This process may be bound to a share of the cores, which says nothing of the others'.
+        if allowed_cores() >= rustix::thread::sched_getaffinity(None)?.count() {
+            control.core_limit.store(u32::MAX, Relaxed);
+        }
+        Ok(job)
+    }
+
+    /// By which a process of the same user finds this job.
+    pub(crate) fn address(&self) -> String {
+        let (process, descriptor) = (std::process::id(), self.file.descriptor().as_raw_fd());
+        format!("{process}:{descriptor}:{}", self.file.control().token.load(Relaxed))
+    }
+
     /// The variables that make a process `rank` of this job.
     pub fn environment(&self, rank: usize) -> Vec<(&'static str, String)> {
-        let (launcher, descriptor) = (std::process::id(), self.file.descriptor().as_raw_fd());
-        let token = self.file.control().token.load(Relaxed);
         vec![
-            (JOB_VARIABLE, format!("{launcher}:{descriptor}:{token}")),
+            (JOB_VARIABLE, self.address()),
             (RANK_VARIABLE, rank.to_string()),
             (SIZE_VARIABLE, self.size.to_string()),
         ]

@@ -5,7 +5,8 @@ use super::file::MemoryFile;
 use super::{JOB_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 use crate::MAX_RANKS;
 use crate::departure::Departure;
-use crate::host::{Census, JoinError};
+use crate::host::Census;
+use crate::joining::JoinError;
 use crate::segment::Ticket;
 use rustix::process::{Pid, Signal, kill_process};
 use std::fs::{self, File};
@@ -34,12 +35,14 @@ fn variable<T>(name: &'static str, parse: impl Fn(&str) -> Option<T>) -> Result<
 }
 
 /// Opens the launcher's file, and makes sure that it is the job's before anything is mapped.
-fn open(size: usize) -> Result<MemoryFile, JoinError> {
-    let (launcher, descriptor, token) = variable(JOB_VARIABLE, |text| {
+fn open(address: &str, size: usize) -> Result<MemoryFile, JoinError> {
+    let parse = |text: &str| {
         let (launcher, rest) = text.split_once(':')?;
         let (descriptor, token) = rest.split_once(':')?;
         Some((launcher.parse().ok()?, descriptor.parse::<u32>().ok()?, token.parse::<u64>().ok()?))
-    })?;
+    };
+    let garbled = || JoinError::Variable { name: JOB_VARIABLE, value: address.into() };
+    let (launcher, descriptor, token) = parse(address).ok_or_else(garbled)?;
     let unreachable = |cause| JoinError::Unreachable { launcher, cause };
     let ended = || unreachable(io::Error::other("that job has ended"));
     let path = format!("/proc/{launcher}/fd/{descriptor}");
@@ -88,14 +91,16 @@ fn descends_from(ancestor: u32) -> bool {
 }
 
 impl Membership {
-    /// Takes the place that the environment names. `None` if it names none, or an ancestor's.
+    /// Takes the place that the environment names. `None` if an ancestor holds it.
     pub fn join() -> Result<Option<Self>, JoinError> {
-        if !super::is_in_job() {
-            return Ok(None);
-        }
         let (rank, size) = place()?;
+        Self::enter(&variable(JOB_VARIABLE, |text| Some(text.to_owned()))?, rank, size)
+    }
+
+    /// Takes a place in the job at `address`. `None` if an ancestor holds it.
+    pub fn enter(address: &str, rank: usize, size: usize) -> Result<Option<Self>, JoinError> {
         super::watch_forks();
-        let file = open(size)?;
+        let file = open(address, size)?;
         let place = &file.control().vitals[rank].process_id;
         match place.compare_exchange(0, std::process::id(), Relaxed, Relaxed) {
             Ok(_) => {}
@@ -149,6 +154,29 @@ impl Membership {
         assert!(rank < self.size);
         // SAFETY: the head was mapped for `size` ranks.
         unsafe { self.file.last_words(rank) }
+    }
+
+    /// Known only to those who can read the job's memory.
+    pub fn secret(&self) -> [u8; 32] {
+        bytemuck::cast(self.file.control().secret.each_ref().map(|word| word.load(Relaxed)))
+    }
+
+    /// Leaves `card` for the other processes, and waits for theirs.
+    pub fn swap_cards(&self, card: &[u8]) -> Result<Vec<Vec<u8>>, String> {
+        self.last_words(self.rank).card.write_bytes(card);
+        let card_of = |rank| {
+            let mut waiter = crate::wait::Waiter::new();
+            loop {
+                let death = self.death(rank);
+                match (self.last_words(rank).card.read_bytes(), death) {
+                    (Some(card), _) => return Ok(card),
+                    (None, Some(Departure::Failed(how))) => return Err(format!("rank {rank} {how} before it joined")),
+                    (None, Some(_)) => return Err(format!("rank {rank} finished before it joined")),
+                    (None, None) => waiter.doze(),
+                }
+            }
+        };
+        (0..self.size).map(card_of).collect()
     }
 
     pub fn note_panic(&self, text: &str) {

@@ -21,7 +21,7 @@ const RANK_VARIABLE: &str = "RANKWISE_RANK";
 const SIZE_VARIABLE: &str = "RANKWISE_SIZE";
 
 /// Whether `rankwise run` started this process or one of its ancestors.
-pub fn is_in_job() -> bool {
+pub(crate) fn is_in_job() -> bool {
     std::env::var_os(JOB_VARIABLE).is_some()
 }
 

@@ -1,7 +1,8 @@
 //! Jobs of processes need Linux. Elsewhere these types have no values, and ranks are threads.
 
 use crate::departure::{Departure, Report};
-use crate::host::{Census, JoinError};
+use crate::host::Census;
+use crate::joining::JoinError;
 use crate::journal::{Detail, Directory};
 use crate::segment::Ticket;
 use std::io;
@@ -21,6 +22,14 @@ impl Job {
     }
 
     pub(crate) fn file(&self) -> &MemoryFile {
+        match *self {}
+    }
+
+    pub(crate) fn for_host(size: usize, _neighbours: usize) -> io::Result<Self> {
+        Self::create(size)
+    }
+
+    pub(crate) fn address(&self) -> String {
         match *self {}
     }
 
@@ -46,7 +55,7 @@ impl Job {
 }
 
 /// Whether `rankwise run` started this process, which on this system it cannot have.
-pub fn is_in_job() -> bool {
+pub(crate) fn is_in_job() -> bool {
     false
 }
 
@@ -87,11 +96,17 @@ uncallable! {
     rank() -> usize;
     read(u64, &mut [u8]) -> io::Result<()>;
     reserve(usize) -> io::Result<u64>;
+    secret() -> [u8; 32];
     size() -> usize;
+    swap_cards(&[u8]) -> Result<Vec<Vec<u8>>, String>;
     world() -> Ticket;
 }
 
 impl Never {
+    pub fn enter(_address: &str, _rank: usize, _size: usize) -> Result<Option<Self>, JoinError> {
+        Ok(None)
+    }
+
     pub fn join() -> Result<Option<Self>, JoinError> {
         Ok(None)
     }

@@ -5,11 +5,15 @@
 //! on to large ones, and back to a small one once the reader has caught up. The reader frees each
 //! ring as it leaves it, so mail outlives its writer.
 
+mod far;
 mod ledger;
 mod ring;
 
 use crate::link::Link;
+use crate::network::{Frame, Kind};
 use crate::protocol::Status;
+pub(crate) use far::Feed;
+use far::Parcel;
 use crate::region::{Line, Region};
 use ledger::Account;
 pub use ledger::HELD_BYTES;
@@ -30,22 +34,46 @@ pub(crate) struct Receipts {
     granted: AtomicU64,
 }
 
+impl Receipts {
+    pub(crate) fn set_credited(&self, charges: u64) {
+        self.credited.fetch_max(charges, Relaxed);
+    }
+
+    pub(crate) fn set_granted(&self, message: u64) {
+        self.granted.store(message, Relaxed);
+    }
+}
+
 pub(crate) type ReceiptLine = Line<Receipts>;
+
+enum Way {
+    Near(Ring),
+    /// The record that is being written for another host.
+    Far(Box<Parcel>),
+}
 
 /// The writing end of a queue. It must be dropped before [`Link::close_mail`].
 pub struct Outbox {
     reader: usize,
-    ring: Ring,
+    way: Way,
     account: Arc<Account>,
+}
+
+fn open_queue(region: &Region, reader: usize, writer: usize, large: bool) -> io::Result<Ring> {
+    let ring = Ring::create(region.host(), large)?;
+    // Pairs with the load in `Inbox::front`.
+    region.queue(reader, writer).store(ring.address().0, Release);
+    Ok(ring)
 }
 
 impl Outbox {
     /// Opens the queue to `reader`. A member opens each only once.
     pub fn open(link: &Link, reader: usize) -> io::Result<Self> {
-        let ring = Ring::create(link.host(), false)?;
-        // Pairs with the load in `Inbox::front`.
-        link.region.queue(reader, link.rank()).store(ring.address().0, Release);
-        Ok(Self { reader, ring, account: link.endpoint().ledger().open(link, reader) })
+        let way = match link.is_far(reader) {
+            true => Way::Far(Parcel::new()),
+            false => Way::Near(open_queue(&link.region, reader, link.rank(), false)?),
+        };
+        Ok(Self { reader, way, account: link.endpoint().ledger().open(link, reader) })
     }
 
     /// Counts a message against the rank's limit of [`HELD_BYTES`], unless that would pass it.
@@ -69,13 +97,17 @@ impl Outbox {
     /// `None`, or with `spill` takes more memory.
     #[inline]
     pub fn reserve(&mut self, link: &Link, body: usize, spill: bool) -> io::Result<Option<Record>> {
-        if self.ring.is_large() && self.ring.is_drained() {
-            self.ring.succeed(link.host(), false)?;
+        let ring = match &mut self.way {
+            Way::Near(ring) => ring,
+            Way::Far(parcel) => return Ok(parcel.reserve(link, self.reader, body, spill)),
+        };
+        if ring.is_large() && ring.is_drained() {
+            ring.succeed(link.host(), false)?;
         }
-        match self.ring.reserve(body) {
-            None if spill || self.ring.is_large() => {
-                self.ring.succeed(link.host(), true)?;
-                Ok(self.ring.reserve(body))
+        match ring.reserve(body) {
+            None if spill || ring.is_large() => {
+                ring.succeed(link.host(), true)?;
+                Ok(ring.reserve(body))
             }
             record => Ok(record),
         }
@@ -84,14 +116,19 @@ impl Outbox {
     /// Sends the record that was reserved last. The reader is owed a [`Link::wake`].
     #[inline]
     pub fn send(&mut self, link: &Link, record: Record) {
-        self.ring.publish(record);
+        match &mut self.way {
+            Way::Near(ring) => ring.publish(record),
+            Way::Far(parcel) => parcel.send(link, self.reader, record),
+        }
         link.nudge(self.reader);
     }
 
     /// Starts taking the cache lines that a body of `bytes` would be written to next.
     #[inline]
     pub fn prepare(&self, bytes: usize) {
-        self.ring.prepare(bytes);
+        if let Way::Near(ring) = &self.way {
+            ring.prepare(bytes);
+        }
     }
 }
 
@@ -139,10 +176,14 @@ impl Inbox {
     }
 
     /// Tells the writer that a receive has begun to take its message with this number. The writer
-    /// may then wait for room, and is owed a [`Link::wake`] for this and for each pop.
+    /// may then wait for room, and is owed a [`Link::wake`] for this and for each pop. Another host
+    /// is told only if the writer may have `awaited` it.
     #[inline]
-    pub fn grant(&self, link: &Link, message: u64) {
-        link.region.receipts(link.rank(), self.writer).granted.store(message, Relaxed);
+    pub fn grant(&self, link: &Link, message: u64, awaited: bool) {
+        link.region.receipts(link.rank(), self.writer).set_granted(message);
+        if let Some(far) = link.way_to(self.writer).filter(|_| awaited) {
+            far.send(self.writer, Frame { number: message, ..Frame::new(Kind::Grant) }, &[]);
+        }
         link.nudge(self.writer);
     }
 
@@ -150,7 +191,12 @@ impl Inbox {
     #[inline]
     pub fn credit(&self, link: &Link, bytes: usize) {
         let credited = &link.region.receipts(link.rank(), self.writer).credited;
-        credited.store(credited.load(Relaxed) + ledger::charge_for(bytes), Relaxed);
+        let before = credited.load(Relaxed);
+        let number = before + ledger::charge_for(bytes);
+        credited.store(number, Relaxed);
+        if let Some(far) = link.way_to(self.writer).filter(|_| before / far::CREDIT != number / far::CREDIT) {
+            far.send(self.writer, Frame { number, ..Frame::new(Kind::Credit) }, &[]);
+        }
     }
 }
 
@@ -177,8 +223,9 @@ impl Link {
     ///
     /// The member has finished or failed, has dropped its boxes, and wrote only to `readers`.
     pub unsafe fn close_mail(&self, readers: &[usize]) {
+        self.far().inspect(|far| far.stop_feeds());
         let gone = |peer: usize| {
-            self.region.standing(peer).get() >= Status::Finished
+            self.is_far(peer) || self.region.standing(peer).get() >= Status::Finished
                 || self.endpoint().is_dead(self.members()[peer])
         };
         let incoming = (0..self.size()).map(|writer| (writer, self.rank(), writer));

@@ -59,7 +59,7 @@ pub struct Record {
     /// The bytes in the body.
     pub length: usize,
     /// The position in the ring of bytes after it.
-    end: u64,
+    pub(super) end: u64,
 }
 
 pub(super) enum Front {

@@ -16,6 +16,15 @@ pub(crate) enum Status {
     Failed,
 }
 
+impl Status {
+    /// The inverse of `status as u32`.
+    #[inline]
+    pub fn from_code(code: u32) -> Self {
+        use Status::*;
+        [Present, GaveUp, Recovering, Finished, Failed][code.min(4) as usize]
+    }
+}
+
 /// A member's [`Status`], written by that member alone.
 #[derive(Default)]
 #[repr(transparent)]
@@ -25,8 +34,7 @@ impl Standing {
     /// Pairs with [`Standing::leave`].
     #[inline]
     pub fn get(&self) -> Status {
-        use Status::*;
-        [Present, GaveUp, Recovering, Finished, Failed][self.0.load(Acquire).min(4) as usize]
+        Status::from_code(self.0.load(Acquire))
     }
 
     /// Revokes the member's loans: a claim either began before this, and shows as held from now

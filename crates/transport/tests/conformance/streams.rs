@@ -55,7 +55,7 @@ fn run(member: &mut Member, streams: &mut Streams, rings: Rings, flows: &[Flow],
                     write(slot, &mark(flow, *done));
                     write(slot.add(bytes - marked), &mark(flow, *done));
                 }
-                streams.send(link, index);
+                streams.send(link, index, rings.slot_bytes());
                 *done += 1;
                 Some(())
             })
@@ -163,7 +163,7 @@ fn a_writer_is_held_back_by_its_slowest_reader() {
         if link.rank() == 0 {
             streams.add_outlet(link, &[1, 2], 0, Some(0), 100);
             while streams.reserve(0).is_some() {
-                streams.send(link, 0);
+                streams.send(link, 0, usize::MAX);
                 sent += 1;
             }
             assert!((1..100).contains(&sent));

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{env, io};
 
+use clap::ValueEnum;
 use nix::errno::Errno;
 use nix::sched::{CpuSet, sched_setaffinity};
 use nix::sys::prctl;
@@ -52,6 +53,9 @@ impl<'a> Spawner<'a> {
 
         let mut command = Command::new(self.program());
         command.args(&self.args.command[1..]).envs(job.environment(rank));
+        if let Some(transport) = self.args.transport.and_then(|choice| choice.to_possible_value()) {
+            command.env(rankwise_transport::TRANSPORT_VARIABLE, transport.get_name());
+        }
         command.stdin(if rank == 0 { Stdio::inherit() } else { Stdio::null() });
         command.stdout(stdout).stderr(stderr);
         // A wrapper script's `kill 0` then ends its own rank only.

@@ -1,0 +1,222 @@
+//! Taking this process's place in its job, whoever started it.
+//!
+//! Processes that can share memory form a host. Under `rankwise run` the launcher has made that
+//! memory; under another launcher each host's first process makes it, and all compare notes through
+//! the launcher. Between hosts there is a wire.
+
+use crate::MAX_RANKS;
+use crate::host::Host;
+use crate::job::{self, Membership};
+use crate::launch::{self, Exchange, Launch};
+use crate::link::Link;
+use crate::network::Network;
+use crate::region::Region;
+use crate::wire::Wire;
+use crate::wire::tcp::Listener;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+/// The variable that chooses how processes talk.
+pub const TRANSPORT_VARIABLE: &str = "RANKWISE_TRANSPORT";
+
+/// Why a process could not take its place in the job that started it.
+#[derive(Debug, thiserror::Error)]
+pub enum JoinError {
+    /// A variable that the launcher sets is missing or garbled.
+    #[error("{name} should be set by `rankwise run`, but is {value:?}")]
+    Variable {
+        /// The variable's name.
+        name: &'static str,
+        /// What it holds.
+        value: String,
+    },
+    /// The job's memory could not be opened.
+    #[error("cannot reach the job of the launcher with process id {launcher}: {cause}")]
+    Unreachable {
+        /// The launcher's process id.
+        launcher: u32,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// The launcher lays its memory out in another way.
+    #[error("the launcher comes from another version of Rankwise than this program")]
+    Version,
+    /// The rank has been taken already.
+    #[error("rank {rank} has already joined this job once; a rank calls init() one time")]
+    Taken {
+        /// The rank that the launcher gave this process.
+        rank: usize,
+    },
+    /// The launcher, the settings or another process stands in the way.
+    #[error("{0}")]
+    Refused(String),
+    /// The system refused memory or a thread.
+    #[error("cannot join the job: {0}")]
+    System(#[from] io::Error),
+}
+
+fn refusal(text: impl ToString) -> JoinError {
+    JoinError::Refused(text.to_string())
+}
+
+/// On one host, a wire is used between all processes. On several, only between the hosts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Transport {
+    Shm,
+    Tcp,
+    Mpi,
+}
+
+fn chosen_transport() -> Result<Option<Transport>, JoinError> {
+    let value = std::env::var_os(TRANSPORT_VARIABLE).unwrap_or_default();
+    Ok(Some(match &*value.to_string_lossy().trim().to_lowercase() {
+        "" => return Ok(None),
+        "shm" => Transport::Shm,
+        "tcp" => Transport::Tcp,
+        "mpi" => Transport::Mpi,
+        _ => return Err(refusal(format!("{TRANSPORT_VARIABLE} must be shm, tcp or mpi, not {value:?}"))),
+    }))
+}
+
+impl Link {
+    /// This process's link in the job that started it. `None` if no launcher did, or if it is a
+    /// child of the process that holds its rank.
+    pub fn join() -> Result<Option<Self>, JoinError> {
+        static JOINED: AtomicBool = AtomicBool::new(false);
+        let transport = chosen_transport()?;
+        if job::is_in_job() {
+            return Membership::join()?.map(|job| under_own_launcher(job, transport)).transpose();
+        }
+        let Some(launch) = launch::detect().map_err(refusal)? else { return Ok(None) };
+        job::watch_forks();
+        match JOINED.swap(true, SeqCst) {
+            true if job::forks() > 0 => Ok(None),
+            true => Err(JoinError::Taken { rank: launch.rank }),
+            false => under_other_launcher(&launch, transport).map(Some),
+        }
+    }
+}
+
+/// The link of process `rank` in the first world.
+fn first_link(
+    rank: usize,
+    hosts: Vec<u32>,
+    (job, shares_memory): (Option<Membership>, bool),
+    wire: Option<Box<dyn Wire>>,
+) -> Result<Link, JoinError> {
+    let processes: Arc<[u32]> = (0..hosts.len() as u32).collect();
+    let network = wire.map(|wire| Network::new(wire, rank as u32, hosts.into()));
+    let host = Host::of_process(job, shares_memory, network.clone());
+    let ticket = host.job().map_or_else(|| Region::reserve(&host, processes.len()), |job| Ok(job.world()))?;
+    // SAFETY: the region was reserved for this size, and each rank is let in only once.
+    let link = unsafe { Link::first(&host, ticket, 0, rank, &processes) }?;
+    network.as_ref().map(Network::start).transpose()?;
+    Ok(link)
+}
+
+fn under_own_launcher(job: Membership, transport: Option<Transport>) -> Result<Link, JoinError> {
+    let (rank, size) = (job.rank(), job.size());
+    match transport {
+        Some(Transport::Mpi) => Err(refusal("the mpi transport needs an MPI launcher, such as mpiexec or srun")),
+        Some(Transport::Tcp) if size > 1 => {
+            let listener = Listener::bind(None, true)?;
+            let cards = job.swap_cards(&listener.card()).map_err(refusal)?;
+            let wire = listener.open(rank, cards, job.secret())?;
+            first_link(rank, (0..size as u32).collect(), (Some(job), false), Some(wire))
+        }
+        _ => first_link(rank, vec![0; size], (Some(job), true), None),
+    }
+}
+
+/// Has every process tell all the others how one step went, so that all fail together.
+fn compare(exchange: &mut dyn Exchange, own: Result<Vec<u8>, JoinError>) -> Result<Vec<Vec<u8>>, JoinError> {
+    const LONGEST_REASON: usize = 400;
+    let note = match &own {
+        Ok(bytes) => [&[1], &bytes[..]].concat(),
+        Err(error) => [0].into_iter().chain(error.to_string().bytes().take(LONGEST_REASON)).collect(),
+    };
+    let notes = exchange.all_gather(&note);
+    own?;
+    let read = |(rank, note): (usize, Vec<u8>)| match note.split_first() {
+        Some((1, bytes)) => Ok(bytes.to_vec()),
+        _ => Err(refusal(format!("rank {rank} could not join: {}", String::from_utf8_lossy(note.get(1..).unwrap_or_default())))),
+    };
+    notes?.into_iter().enumerate().map(read).collect()
+}
+
+/// Each process's host, which is numbered as its first process is.
+fn find_hosts(exchange: &mut dyn Exchange, launch: &Launch, transport: Option<Transport>) -> Result<Vec<u32>, JoinError> {
+    let settings = format!("Rankwise {}, transport {transport:?}", env!("CARGO_PKG_VERSION"));
+    let notes = compare(exchange, Ok([&launch::host_identity(), settings.as_bytes()].concat()))?;
+    let notes: Vec<_> = notes.iter().map(|note| note.split_at_checked(32).unwrap_or_default()).collect();
+    if let Some(rank) = notes.iter().position(|note| note.1 != notes[0].1) {
+        let [first, other] = [0, rank].map(|rank| String::from_utf8_lossy(notes[rank].1));
+        return Err(refusal(format!("rank 0 has {first}, but rank {rank} has {other}")));
+    }
+    let mut firsts = std::collections::HashMap::new();
+    let hosts: Vec<u32> = (0..).zip(&notes).map(|(rank, note)| *firsts.entry(note.0).or_insert(rank)).collect();
+    match transport {
+        Some(Transport::Shm) if firsts.len() > 1 => Err(refusal(format!(
+            "{TRANSPORT_VARIABLE} is shm, but {} started this job on {} hosts", launch.launcher, firsts.len()
+        ))),
+        _ if !cfg!(target_os = "linux") => Ok((0..launch.size as u32).collect()),
+        Some(Transport::Tcp | Transport::Mpi) if firsts.len() == 1 => Ok((0..launch.size as u32).collect()),
+        _ => Ok(hosts),
+    }
+}
+
+/// Joins the memory of this process's host, unless it is alone there.
+fn join_host(exchange: &mut dyn Exchange, rank: usize, hosts: &[u32]) -> Result<Option<Membership>, JoinError> {
+    let (first, neighbours) = (hosts[rank] as usize, hosts.iter().filter(|&&host| host == hosts[rank]).count());
+    let made = (neighbours > 1 && rank == first).then(|| job::Job::for_host(hosts.len(), neighbours)).transpose();
+    let address = made.as_ref().map(|job| job.as_ref().map(job::Job::address).unwrap_or_default().into_bytes());
+    let addresses = compare(exchange, address.map_err(|cause| refusal(format!("cannot make the host's memory: {cause}"))))?;
+    let address = String::from_utf8_lossy(&addresses[first]);
+    let (joined, outcome) = match (neighbours > 1).then(|| Membership::enter(&address, rank, hosts.len())) {
+        Some(Err(error)) => (None, Err(error)),
+        joined => (joined.and_then(|joined| joined.ok()?), Ok(Vec::new())),
+    };
+    // The first process keeps its descriptor open until all have come in through it.
+    compare(exchange, outcome).map(|_| joined)
+}
+
+fn under_other_launcher(launch: &Launch, transport: Option<Transport>) -> Result<Link, JoinError> {
+    let rank = launch.rank;
+    if launch.size > MAX_RANKS {
+        return Err(refusal(format!("{} started {} ranks, and the limit is {MAX_RANKS}", launch.launcher, launch.size)));
+    }
+    let place = |exchange: &mut dyn Exchange| {
+        let hosts = find_hosts(exchange, launch, transport)?;
+        let (job, spans_hosts) = (join_host(exchange, rank, &hosts)?, hosts.iter().any(|&host| host != 0));
+        Ok::<_, JoinError>((hosts, job, spans_hosts))
+    };
+    #[cfg(unix)]
+    if transport == Some(Transport::Mpi) || (transport.is_none() && launch.is_mpi && !launch.one_host) {
+        match crate::wire::mpi::Mpi::start(rank, launch.size) {
+            Ok(mut mpi) => {
+                let (hosts, job, spans_hosts) = place(&mut mpi)?;
+                return first_link(rank, hosts, (job, true), spans_hosts.then(|| mpi.into_wire()));
+            }
+            Err(cause) if transport.is_some() => return Err(refusal(cause)),
+            // Slurm speaks MPI's launch protocols on sites that have no MPI.
+            Err(_) => {}
+        }
+    }
+    let mut meeting = launch.meet().map_err(refusal)?;
+    let (hosts, job, spans_hosts) = place(&mut *meeting.exchange)?;
+    if !spans_hosts {
+        return first_link(rank, hosts, (job, true), None);
+    }
+    let listener = Listener::bind(meeting.route, launch.one_host);
+    let card = listener.as_ref().map(Listener::card).map_err(|cause| refusal(format!("cannot listen: {cause}")));
+    let cards = compare(&mut *meeting.exchange, card)?;
+    first_link(rank, hosts, (job, true), Some(listener?.open(rank, cards, meeting.secret)?))
+}
+
+#[cfg(unix)]
+impl Exchange for crate::wire::mpi::Mpi {
+    fn all_gather(&mut self, mine: &[u8]) -> io::Result<Vec<Vec<u8>>> {
+        self.all_gather(mine)
+    }
+}

@@ -1,0 +1,210 @@
+//! Groups that span hosts.
+//!
+//! Each host has its own copy of such a group's region. The seats of members on other hosts are
+//! *mirrors*: what those members write for this host arrives in a [`frame`] and is put where they
+//! would have put it. So the code that reads posts, streams and mail does not know where they came
+//! from. Posts reach a host once, through the [`relay`]; all else goes straight to its reader.
+//!
+//! A process has one [`Wire`]. Ranks that wait poll it themselves. One thread takes over whenever
+//! they sleep or compute, so that frames keep moving and failures are noticed.
+
+mod counter;
+mod far;
+mod frame;
+mod losses;
+mod recovery;
+mod relay;
+mod switchboard;
+
+use crate::wire::Wire;
+pub use counter::FarCounter;
+pub(crate) use far::Far;
+pub(crate) use frame::{Frame, Kind};
+use std::io;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::thread::Thread;
+use std::time::{Duration, Instant};
+use switchboard::Switchboard;
+
+/// How long after the ranks' last poll the thread takes over, unless one of them falls asleep.
+const HAND_OVER: Duration = Duration::from_millis(2);
+/// The longest that the thread sleeps on a wire that can wake it.
+const IDLE: Duration = Duration::from_millis(250);
+
+pub(crate) struct Core {
+    /// `None` once it is closed.
+    wire: Option<Box<dyn Wire>>,
+    board: Switchboard,
+}
+
+impl Core {
+    fn send(&mut self, process: u32, frame: Frame, body: &[u8]) {
+        if let Some(wire) = self.wire.as_mut().filter(|_| !self.board.losses.is_cut_off(process)) {
+            wire.send(process as usize, &frame.to_head(), body);
+        }
+    }
+
+    fn backlog(&self, process: u32) -> usize {
+        self.wire.as_ref().map_or(0, |wire| wire.backlog(process as usize))
+    }
+
+    fn poll(&mut self, expected: Option<u32>) -> bool {
+        let Some(wire) = &mut self.wire else { return false };
+        let moved = wire.poll(expected.map(|process| process as usize), &mut self.board);
+        if moved || self.board.has_errands() {
+            self.board.run_errands(&mut **wire);
+        }
+        moved
+    }
+}
+
+/// One process's part in a job that spans hosts.
+pub(crate) struct Network {
+    core: Mutex<Core>,
+    pub process: u32,
+    /// The host of each process.
+    pub hosts: Box<[u32]>,
+    pub survives_loss: bool,
+    /// The thread, if the wire allows one.
+    thread: OnceLock<Thread>,
+    polled: AtomicBool,
+    sleepers: AtomicUsize,
+    users: AtomicUsize,
+    forks: u32,
+}
+
+/// Keeps the wire open. It closes when the last user ends, or else when the process exits.
+pub(crate) struct User(pub Arc<Network>);
+
+impl User {
+    pub fn new(network: &Arc<Network>) -> Self {
+        network.users.fetch_add(1, SeqCst);
+        Self(Arc::clone(network))
+    }
+}
+
+impl Drop for User {
+    fn drop(&mut self) {
+        if self.0.users.fetch_sub(1, SeqCst) == 1 {
+            self.0.close();
+        }
+    }
+}
+
+impl Network {
+    pub fn new(wire: Box<dyn Wire>, process: u32, hosts: Box<[u32]>) -> Arc<Self> {
+        Arc::new(Self {
+            survives_loss: wire.survives_loss(),
+            core: Mutex::new(Core { wire: Some(wire), board: Switchboard::new(process, &hosts) }),
+            process,
+            hosts,
+            thread: OnceLock::new(),
+            polled: AtomicBool::new(false),
+            sleepers: AtomicUsize::new(0),
+            users: AtomicUsize::new(0),
+            forks: crate::job::forks(),
+        })
+    }
+
+    /// Starts to listen. The first group must have been made, or its frames would be dropped.
+    pub fn start(self: &Arc<Self>) -> io::Result<()> {
+        static CLOSED_AT_EXIT: OnceLock<Arc<Network>> = OnceLock::new();
+        extern "C" fn at_exit() {
+            CLOSED_AT_EXIT.get().inspect(|network| network.close());
+        }
+        unsafe extern "C" {
+            safe fn atexit(callback: extern "C" fn()) -> std::ffi::c_int;
+        }
+        if CLOSED_AT_EXIT.set(Arc::clone(self)).is_ok() {
+            atexit(at_exit);
+        }
+        let mut core = self.core();
+        core.poll(None);
+        if core.wire.as_ref().is_some_and(|wire| wire.allows_background()) {
+            let (network, builder) = (Arc::clone(self), std::thread::Builder::new());
+            let thread = builder.name("rankwise-wire".into()).spawn(move || network.serve())?;
+            let _ = self.thread.set(thread.thread().clone());
+        }
+        Ok(())
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        self.forks != crate::job::forks()
+    }
+
+    fn core(&self) -> MutexGuard<'_, Core> {
+        self.core.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether frames move while the ranks do something else.
+    pub fn has_thread(&self) -> bool {
+        self.thread.get().is_some()
+    }
+
+    /// For a rank that waits. If another thread is at it, that will do.
+    pub fn poll(&self, expected: Option<u32>) {
+        if !self.polled.load(Relaxed) {
+            self.polled.store(true, Relaxed);
+        }
+        match self.core.try_lock() {
+            Ok(mut core) => drop(core.poll(expected)),
+            Err(TryLockError::Poisoned(poisoned)) => drop(poisoned.into_inner().poll(expected)),
+            Err(TryLockError::WouldBlock) => {}
+        }
+    }
+
+    /// Runs a rank's sleep, given the longest that it may be, with the wire looked after meanwhile.
+    pub fn while_asleep(&self, sleep: impl FnOnce(Duration)) {
+        let Some(thread) = self.thread.get() else {
+            if !self.core().poll(None) {
+                sleep(HAND_OVER / 2);
+            }
+            return;
+        };
+        self.sleepers.fetch_add(1, SeqCst);
+        thread.unpark();
+        sleep(Duration::MAX);
+        self.sleepers.fetch_sub(1, SeqCst);
+    }
+
+    fn serve(&self) {
+        crate::threads::enrol_servant();
+        let readiness = self.core().wire.as_ref().and_then(|wire| wire.readiness());
+        let mut last_move = Instant::now();
+        loop {
+            // Woken for every frame, it would take the core from the rank that is about to read it.
+            if self.polled.swap(false, Relaxed) && self.sleepers.load(SeqCst) == 0 {
+                std::thread::park_timeout(HAND_OVER);
+                last_move = Instant::now();
+                continue;
+            }
+            let mut core = self.core();
+            let (moved, open) = (core.poll(None), core.wire.is_some());
+            drop(core);
+            match &readiness {
+                _ if !open => return,
+                _ if moved => last_move = Instant::now(),
+                Some(readiness) => readiness.wait(IDLE),
+                None => std::thread::park_timeout((last_move.elapsed() / 8).min(2 * HAND_OVER)),
+            }
+        }
+    }
+
+    fn close(&self) {
+        if self.is_inherited() {
+            return;
+        }
+        let mut core = self.core();
+        if !self.survives_loss {
+            // Such a wire does not tell of a close by itself.
+            let goodbye = losses::notice(self.process, crate::wire::Loss::Closed);
+            let others = (0..self.hosts.len() as u32).filter(|&process| process != self.process);
+            others.for_each(|process| core.send(process, goodbye, &[]));
+        }
+        if let Some(mut wire) = core.wire.take() {
+            wire.close();
+        }
+    }
+}
