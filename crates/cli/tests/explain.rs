@@ -59,6 +59,31 @@ fn the_algorithm_depends_on_size_and_mode() {
 }
 
 #[test]
+fn hosts_change_the_algorithm_and_the_load_on_links() {
+    for (words, algorithm, link) in [
+        ("all-reduce -n 16 --hosts 4", "host-owners", json!(3 << 19)),
+        ("all-reduce -n 16 --hosts 4 --placement round-robin", "host-owners", json!(15 << 18)),
+        ("all-reduce -n 16 --hosts 4 --bytes 8KiB", "host-tree", json!(24 << 10)),
+        ("all-reduce -n 2 --hosts 2", "everyone", json!(1 << 20)),
+        ("all-reduce -n 20 --hosts 2 --bytes 2KiB", "carried", Value::Null),
+        // The hosts have 3, 2 and 2 ranks.
+        ("all-gather -n 7 --hosts 3", "host-ring", json!(5 << 20)),
+        ("broadcast --mesh 2x4 --hosts 2", "routed", json!(1 << 20)),
+        ("all-reduce -n 7 --hosts 2 --failed 4-6", "owners", Value::Null),
+        ("all-reduce -n 1000000000 --hosts 1000", "host-tree", Value::Null),
+    ] {
+        let found = answer(words);
+        let found = (&found["algorithm"], &found["busiest_link_bytes"]);
+        assert_eq!(found, (&json!(algorithm), &link), "{words}");
+    }
+    let text = printed("broadcast -n 8 --hosts 2");
+    assert!(text.contains("hosts      2, with the ranks dealt in blocks\n"), "{text}");
+    assert!(text.contains("link       1 MiB in or out of the busiest host\n"), "{text}");
+    let refusal = String::from_utf8(explain("barrier -n 2 --hosts 3").stderr).unwrap();
+    assert!(refusal.contains("3 hosts are too many for 2 ranks"), "{refusal}");
+}
+
+#[test]
 fn text_shows_the_tree_the_order_and_the_steps() {
     let expected = "\
 reduce of 64 KiB to rank 0 on 5 ranks

@@ -2,10 +2,12 @@
 //!
 //! An algorithm says who works on what. Whether a peer's data is then borrowed or streamed is
 //! settled here, pair by pair: the worker calls [`Builder::fetch`] or [`Builder::deliver`], and the
-//! peer the matching [`Builder::offer`] or [`Builder::accept`].
+//! peer the matching [`Builder::offer`] or [`Builder::accept`]. So is what it means to
+//! cross hosts: nothing is borrowed, and each reader gets a stream of its own.
 
-use crate::call::Call;
+use crate::call::{Call, Collective};
 use crate::order::merges;
+use crate::placement::Placement;
 use crate::plan::{Action, Inlet, Outlet, Plan, Portion, Sink, Source, Step, Term};
 use std::collections::HashMap;
 use std::ops::Range;
@@ -36,31 +38,43 @@ impl Stream {
 }
 
 pub(crate) struct Builder<'a> {
-    processes: &'a [u32],
+    pub placement: Placement<'a>,
     pub rank: usize,
     pub size: usize,
     pub call: Call,
     plan: Plan,
+    /// Where the copies of a stream for other hosts are numbered from, if there can be several.
+    first_copy: Option<usize>,
     /// Streams with one reader, by peer and lane.
     private_inlets: HashMap<(usize, Option<usize>), usize>,
     private_outlets: Vec<usize>,
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(processes: &'a [u32], rank: usize, call: Call, outlet_limit: usize) -> Self {
-        Self { processes, ..Self::streaming(processes.len(), rank, call, outlet_limit) }
-    }
-
-    /// For an algorithm that never borrows, and so need not know the ranks' processes.
-    pub fn streaming(size: usize, rank: usize, call: Call, outlet_limit: usize) -> Self {
+    pub fn new(placement: Placement<'a>, rank: usize, call: Call) -> Self {
         Self {
-            processes: &[],
+            placement,
             rank,
-            size,
+            size: placement.size(),
             call,
-            plan: Plan { parts: 1, outlet_limit, ..Plan::default() },
+            plan: Plan { parts: 1, ..Plan::default() },
+            first_copy: None,
             private_inlets: HashMap::new(),
             private_outlets: Vec::new(),
+        }
+    }
+
+    /// Says that every rank numbers its streams below `limit`.
+    pub fn limit_outlets(&mut self, limit: usize) {
+        self.plan.outlet_limit = limit;
+    }
+
+    /// Raises the limit, so that one of each rank's streams can take outputs to ranks on any host.
+    pub fn allow_copies(&mut self) {
+        let one_reader = matches!(self.call.collective, Collective::Gather | Collective::Reduce);
+        if !one_reader && !self.placement.on_one_host(0..self.size) {
+            self.first_copy = Some(self.plan.outlet_limit);
+            self.plan.outlet_limit += self.size;
         }
     }
 
@@ -81,8 +95,17 @@ impl<'a> Builder<'a> {
         stream.lane.is_some() && (stream.private || self.size == 2)
     }
 
+    /// What `stream` becomes for a `reader` on another host than its writer's.
+    fn across_hosts(&self, stream: Stream, reader: usize) -> Stream {
+        let copy = self.first_copy.filter(|_| !stream.private).map(|first| first + reader);
+        Stream { partial: stream.partial, ..Stream::laneless(copy.unwrap_or(stream.number)) }
+    }
+
     /// Reads a stream.
-    pub fn inlet(&mut self, writer: usize, stream: Stream) -> Source {
+    pub fn inlet(&mut self, writer: usize, mut stream: Stream) -> Source {
+        if !self.placement.same_host(self.rank, writer) {
+            stream = self.across_hosts(stream, self.rank);
+        }
         let Stream { number, lane, partial, .. } = stream;
         if self.may_twin(stream) {
             self.private_inlets.insert((writer, lane), self.plan.inlets.len());
@@ -91,21 +114,29 @@ impl<'a> Builder<'a> {
         Source::Inlet(self.plan.inlets.len() - 1)
     }
 
-    /// Writes a stream, if anybody reads it.
-    pub fn outlet(&mut self, readers: Vec<usize>, stream: Stream) -> Option<Sink> {
-        if readers.is_empty() {
-            return None;
+    /// Writes a stream: once for all its readers on this host, and once for each other reader.
+    pub fn outlet(&mut self, readers: Vec<usize>, stream: Stream) -> Vec<Sink> {
+        let (local, remote): (Vec<_>, Vec<_>) =
+            readers.into_iter().partition(|&reader| self.placement.same_host(self.rank, reader));
+        let copy = |reader| self.add_outlet(vec![reader], self.across_hosts(stream, reader));
+        let mut sinks = Vec::from_iter(remote.into_iter().map(copy));
+        if !local.is_empty() {
+            sinks.push(self.add_outlet(local, stream));
         }
+        sinks
+    }
+
+    fn add_outlet(&mut self, readers: Vec<usize>, stream: Stream) -> Sink {
         let Stream { number, lane, partial, .. } = stream;
         if self.may_twin(stream) {
             self.private_outlets.push(self.plan.outlets.len());
         }
         self.plan.outlets.push(Outlet { number, lane, readers, partial, twin: None });
-        Some(Sink::Outlet(self.plan.outlets.len() - 1))
+        Sink::Outlet(self.plan.outlets.len() - 1)
     }
 
     fn reaches(&self, peer: usize, shared: bool) -> bool {
-        shared || self.processes[peer] == self.processes[self.rank]
+        self.placement.reaches(self.rank, peer, shared)
     }
 
     /// Reads `holder`'s input.
@@ -118,8 +149,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// Lets `workers` fetch this rank's input. Gives the sink to copy it to, if some cannot borrow.
-    pub fn offer(&mut self, workers: impl Iterator<Item = usize>, stream: Stream) -> Option<Sink> {
+    /// Lets `workers` fetch this rank's input. Gives the sinks for those that cannot borrow it.
+    pub fn offer(&mut self, workers: impl Iterator<Item = usize>, stream: Stream) -> Vec<Sink> {
         let (near, far): (Vec<_>, _) =
             workers.partition(|&w| self.reaches(w, self.call.reach.inputs));
         self.plan.borrowers.extend(near);
@@ -150,6 +181,16 @@ impl<'a> Builder<'a> {
             self.plan.steps.push(step);
             self.plan.steps.len() - 1
         })
+    }
+
+    /// Adds a step that combines adjacent subtrees, if it has sinks.
+    pub fn total(
+        &mut self,
+        portion: Portion,
+        subtrees: Vec<(Range<usize>, Source)>,
+        sinks: impl IntoIterator<Item = Sink>,
+    ) {
+        self.step(Step::total(portion, subtrees, sinks));
     }
 
     pub fn copy(

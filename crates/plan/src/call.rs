@@ -93,7 +93,8 @@ impl Collective {
     }
 }
 
-/// Which buffers ranks in different processes can borrow. In one process they can borrow any.
+/// Which buffers ranks in different processes of one host can borrow. In one process they can
+/// borrow any, and between hosts none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Reach {
     /// Every input.

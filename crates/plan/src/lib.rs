@@ -1,16 +1,16 @@
 //! What moves where in a collective, as data. There is no I/O here, and no clock or thread.
 //!
-//! An [`Algorithm`] is a pure function from a group, a rank and a [`Call`] to that rank's [`Plan`].
+//! An [`Algorithm`] is a pure function from a [`Placement`], a rank and a [`Call`] to a [`Plan`].
 //! Rankwise's executor runs a plan on real arrays; [`interpret`] runs the plans of a whole group on
 //! values of any kind, and [`verify`] runs them on symbols to prove them right.
 //!
 //! ```
-//! use rankwise_plan::{Algorithm, Call, Collective, verify};
+//! use rankwise_plan::{Algorithm, Call, Collective, Placement, verify};
 //!
-//! let processes = [0, 1, 2, 3, 4, 5];
+//! let placement = Placement { processes: &[0, 1, 2, 3, 4, 5], hosts: &[0, 0, 0, 1, 1, 1] };
 //! let call = Call::new(Collective::AllReduce);
-//! let plans: Vec<_> = (0..6).map(|rank| Algorithm::Owners.plan(&processes, rank, call)).collect();
-//! assert_eq!(verify(&processes, call, &plans), Ok(()));
+//! let plan = |rank| Algorithm::HostOwners.plan(placement, rank, call);
+//! assert_eq!(verify(placement, call, &Vec::from_iter((0..6).map(plan))), Ok(()));
 //! ```
 //!
 //! Ranks can be arranged in a [`Mesh`]. A [`Tiling`] turns that into a [`SpanningTree`], whose edges
@@ -26,6 +26,7 @@ mod interpret;
 mod mesh;
 mod opening;
 mod order;
+mod placement;
 mod plan;
 mod route;
 mod schedule;
@@ -39,7 +40,10 @@ pub use interpret::{Flaw, Values, interpret};
 pub use mesh::{Boundary, Mesh, MeshAxis, MeshError};
 pub use opening::{RADIX, Round, opening};
 pub use order::{merges, partition, split, subtrees};
-pub use plan::{Action, Inlet, LANES, Outlet, Plan, Portion, Sink, Source, Step, Term};
+pub use placement::Placement;
+pub use plan::{
+    Action, Inlet, LANES, Outlet, Plan, Portion, Sink, Source, Step, Term, most_outlets,
+};
 pub use route::Route;
 pub use schedule::{Edge, Interpreter, Order, Schedule, ScheduleError, Traversal};
 pub use select::{carry_limit, chunk_bytes, select};

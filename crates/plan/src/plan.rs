@@ -7,6 +7,11 @@
 /// The streams that can run from one rank to another.
 pub const LANES: usize = 32;
 
+/// The largest [`Plan::outlet_limit`] in a group of `size`.
+pub const fn most_outlets(size: usize) -> usize {
+    2 * size + 64
+}
+
 /// The data that a step handles, wherever it lies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Portion {
@@ -91,7 +96,7 @@ pub struct Outlet {
     /// Tells it from the other streams that run from this rank to any one reader. Below [`LANES`].
     /// A stream with one reader and no twin can do without, so there can be any number of those.
     pub lane: Option<usize>,
-    /// The ranks that each read all of it.
+    /// The ranks that each read all of it. A reader on another host is the only one.
     pub readers: Vec<usize>,
     /// Whether it carries partial results, which are combined further and so are not rounded.
     pub partial: bool,

@@ -4,6 +4,7 @@ use crate::algorithms::routed::{self, Fork};
 use crate::builder::Builder;
 use crate::call::{Call, Collective};
 use crate::mesh::{Mesh, MeshError};
+use crate::placement::Placement;
 use crate::plan::Plan;
 use crate::schedule::{Schedule, Traversal};
 use crate::tiling::{SpanningTree, Tiling};
@@ -16,12 +17,13 @@ use std::fmt;
 /// A route numbers its members from 0, as a group does.
 ///
 /// ```
-/// use rankwise_plan::{Call, Collective, Mesh, Route, Tiling, verify};
+/// use rankwise_plan::{Call, Collective, Mesh, Placement, Route, Tiling, verify};
 ///
 /// let route = Route::tiled(&Mesh::new([2, 4])?, Tiling::Bisection, &[4])?;
 /// let call = Call { root: 5, ..Call::new(Collective::Reduce) };
-/// let plans: Vec<_> = (0..route.size()).map(|rank| route.plan(rank, call)).collect();
-/// assert_eq!(verify(&[0, 1, 2, 3, 4, 5, 6], call, &plans), Ok(()));
+/// let placement = Placement { processes: &[0, 1, 2, 3, 4, 5, 6], hosts: &[0, 0, 0, 0, 1, 1, 1] };
+/// let plans: Vec<_> = (0..route.size()).map(|rank| route.plan(placement, rank, call)).collect();
+/// assert_eq!(verify(placement, call, &plans), Ok(()));
 /// # Ok::<(), rankwise_plan::MeshError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -133,15 +135,16 @@ impl Route {
     ///
     /// # Panics
     ///
-    /// If routes do not [serve](Route::serves) the call, or a rank is out of range.
-    pub fn plan(&self, rank: usize, call: Call) -> Plan {
+    /// If routes do not [serve](Route::serves) the call, a rank is out of range, or the placement
+    /// is for a group of another size.
+    pub fn plan(&self, placement: Placement, rank: usize, call: Call) -> Plan {
+        assert_eq!(placement.size(), self.size(), "the route is for another group");
         assert!(rank < self.size(), "a rank is out of range");
         let fork = match &self.0 {
             Kind::Tiled(tiled) => tiled.fork(rank, self.root(call)),
             Kind::Given(_) => given_fork(&self.schedule(call), rank),
         };
-        let outlet_limit = routed::outlet_limit(call.collective, self.size());
-        let mut builder = Builder::streaming(self.size(), rank, call, outlet_limit);
+        let mut builder = Builder::new(placement, rank, call);
         routed::build(&mut builder, fork);
         builder.finish()
     }

@@ -16,18 +16,66 @@ const LOAN_OVERHEAD: usize = 8 * KIB;
 /// A part smaller than this is not worth a stream or a loan of its own.
 const LEAST_PART: usize = 2 * KIB;
 
+/// What a post holds. Between hosts all of it is worth using, since a plan costs a round trip.
+const POST: usize = 32 * KIB;
+/// Every post goes to every host, so this is about what a group's posts may come to.
+const ALL_POSTS: usize = 64 * KIB;
+/// A few numbers cost nothing beside the terms of the call, which are posted anyway.
+const ALWAYS_CARRIED: usize = 64;
+/// From this size up a piece takes longer to cross a link than a hop adds.
+const RING_PIECE: usize = 64 * KIB;
+/// Between hosts each chunk costs system calls at both ends.
+const NETWORK_CHUNK: usize = 128 * KIB;
+
 /// The most bytes of input that a rank sends in the opening exchange. If every input is that
 /// small, the call needs no plan. `lendable` says whether all peers could borrow this input.
 #[inline]
-pub fn carry_limit(collective: Collective, size: usize, lendable: bool) -> usize {
+pub fn carry_limit(collective: Collective, size: usize, hosts: usize, lendable: bool) -> usize {
+    if hosts > 1 {
+        return (ALL_POSTS / size).clamp(ALWAYS_CARRIED, POST);
+    }
     let overhead = if lendable { LOAN_OVERHEAD } else { PLAN_OVERHEAD };
     // Carrying a reduction has every rank combine every input, where a plan would share that out.
     if collective.combines() && size > 2 { 2 * overhead / size.min(RADIX) } else { overhead }
 }
 
-/// The algorithm for a call whose largest array has `bytes` bytes. `reach` says what every rank can
-/// borrow from every other.
-pub fn select(collective: Collective, size: usize, bytes: usize, reach: Reach) -> Algorithm {
+/// The algorithm for a call whose largest array has `bytes` bytes, among `size` ranks on so many
+/// `hosts`. `reach` says what every rank can borrow from every other on its host.
+pub fn select(
+    collective: Collective,
+    size: usize,
+    hosts: usize,
+    bytes: usize,
+    reach: Reach,
+) -> Algorithm {
+    if hosts > 1 {
+        across_hosts(collective, size, hosts, bytes, reach)
+    } else {
+        on_one_host(collective, size, bytes, reach)
+    }
+}
+
+fn across_hosts(
+    collective: Collective,
+    size: usize,
+    hosts: usize,
+    bytes: usize,
+    reach: Reach,
+) -> Algorithm {
+    let large = bytes / hosts.max(FEW_RANKS) >= LEAST_PART;
+    match collective {
+        // Two ranks have nothing to combine or hand out within a host, and need just one hop.
+        _ if size == 2 => on_one_host(collective, size, bytes, Reach::default()),
+        // All that crosses a link in these is wanted by just one rank.
+        Scatter | Gather | AllToAll => on_one_host(collective, size, bytes, reach),
+        Scan | ExclusiveScan => Algorithm::Owners,
+        AllGather if hosts > 2 && bytes >= RING_PIECE => Algorithm::HostRing,
+        Broadcast | Reduce | AllReduce if !large => Algorithm::HostTree,
+        _ => Algorithm::HostOwners,
+    }
+}
+
+fn on_one_host(collective: Collective, size: usize, bytes: usize, reach: Reach) -> Algorithm {
     let few = size <= FEW_RANKS;
     let large = bytes / size >= LEAST_PART;
     match collective {
@@ -47,8 +95,8 @@ pub fn select(collective: Collective, size: usize, bytes: usize, reach: Reach) -
     }
 }
 
-/// The size of the chunks in which a portion of `bytes` is streamed. Each chunk costs a signal
-/// between cores, and the first and last do not overlap with anything.
-pub fn chunk_bytes(bytes: usize) -> usize {
-    (bytes / 2).clamp(32 * KIB, 64 * KIB)
+/// The size of the chunks in which a portion of `bytes` is streamed in a group on so many `hosts`.
+/// Each chunk costs a signal, and the first and last do not overlap with anything.
+pub fn chunk_bytes(bytes: usize, hosts: usize) -> usize {
+    if hosts > 1 { NETWORK_CHUNK } else { (bytes / 2).clamp(32 * KIB, 64 * KIB) }
 }

@@ -4,7 +4,8 @@ use crate::call::{Call, Collective};
 use crate::interpret::{Flaw, Values, ensure, interpret};
 use crate::opening::Round;
 use crate::order::split;
-use crate::plan::{Plan, Portion, Sink, Source};
+use crate::placement::Placement;
+use crate::plan::{Plan, Portion, Sink, Source, most_outlets};
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
@@ -49,9 +50,10 @@ impl Values for Symbols {
 /// - they finish, and leave nothing in any stream;
 /// - each portion of each output is written once, with the promised tree, rounded once;
 /// - a rank touches only buffers that it can reach and that are lent to it;
+/// - a stream between hosts has one reader and no twin, and no rank has too many streams;
 /// - in place, no input is overwritten before it has been read.
-pub fn verify(processes: &[u32], call: Call, plans: &[Plan]) -> Result<(), Flaw> {
-    let (size, collective) = (processes.len(), call.collective);
+pub fn verify(placement: Placement, call: Call, plans: &[Plan]) -> Result<(), Flaw> {
+    let (size, collective) = (placement.size(), call.collective);
     ensure(plans.len() == size, 0, || format!("there are {} plans", plans.len()))?;
     for (rank, output) in interpret(plans, &Symbols)?.into_iter().enumerate() {
         let shape = |plan: &Plan| (plan.parts, plan.outlet_limit);
@@ -72,7 +74,8 @@ pub fn verify(processes: &[u32], call: Call, plans: &[Plan]) -> Result<(), Flaw>
         });
         ensure(expected.eq(output.iter().cloned()), rank, || format!("its output is {output:?}"))?;
     }
-    check_loans(processes, call, plans)?;
+    check_loans(placement, call, plans)?;
+    check_outlets(placement, plans)?;
     check_twins(plans)?;
     match collective {
         Collective::Reduce | Collective::AllReduce | Collective::Scan => check_in_place(plans),
@@ -80,7 +83,7 @@ pub fn verify(processes: &[u32], call: Call, plans: &[Plan]) -> Result<(), Flaw>
     }
 }
 
-fn check_loans(processes: &[u32], call: Call, plans: &[Plan]) -> Result<(), Flaw> {
+fn check_loans(placement: Placement, call: Call, plans: &[Plan]) -> Result<(), Flaw> {
     let mut borrowers = vec![Vec::new(); plans.len()];
     for (rank, plan) in plans.iter().enumerate() {
         let mut lenders = BTreeSet::new();
@@ -94,7 +97,7 @@ fn check_loans(processes: &[u32], call: Call, plans: &[Plan]) -> Result<(), Flaw
                 Sink::Outlet(_) => None,
             });
             for (holder, shared) in inputs.chain(outputs).filter(|&(holder, _)| holder != rank) {
-                let reached = shared || processes[holder] == processes[rank];
+                let reached = placement.reaches(rank, holder, shared);
                 ensure(reached, rank, || format!("it cannot reach rank {holder}'s buffer"))?;
                 lenders.insert(holder);
             }
@@ -105,6 +108,21 @@ fn check_loans(processes: &[u32], call: Call, plans: &[Plan]) -> Result<(), Flaw
     plans.iter().zip(borrowers).enumerate().try_for_each(|(rank, (plan, actual))| {
         ensure(plan.borrowers == actual, rank, || format!("its borrowers are {actual:?}"))
     })
+}
+
+fn check_outlets(placement: Placement, plans: &[Plan]) -> Result<(), Flaw> {
+    for (rank, plan) in plans.iter().enumerate() {
+        let limit = plan.outlet_limit;
+        ensure(limit <= most_outlets(plans.len()), rank, || {
+            format!("{limit} outlets are too many")
+        })?;
+        for outlet in &plan.outlets {
+            let local = outlet.readers.iter().all(|&reader| placement.same_host(rank, reader));
+            let private = (outlet.readers.len(), outlet.twin) == (1, None);
+            ensure(local || private, rank, || format!("{outlet:?} cannot cross hosts"))?;
+        }
+    }
+    Ok(())
 }
 
 fn check_twins(plans: &[Plan]) -> Result<(), Flaw> {

@@ -1,16 +1,17 @@
 //! All that is said about a call, whatever the format.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use anyhow::Result;
-use rankwise::plan::{Algorithm, Collective, Plan, Traversal, split};
+use rankwise::plan::{Algorithm, Collective, Placement, Plan, Traversal, split};
 use rankwise::raw::Operation;
 use rankwise::{Route, Schedule};
 use rankwise_transport::MAX_RANKS;
 use serde::Serialize;
 
-use super::method::{Cost, Method, opening_rounds};
+use super::hosts::Dealing;
+use super::method::{Cost, Method};
 use super::question::Question;
 use super::trace::{self, Step};
 use crate::mode::Mode;
@@ -37,6 +38,8 @@ pub struct Answer {
 struct Json<'a> {
     collective: String,
     ranks: usize,
+    hosts: usize,
+    placement: Dealing,
     mesh: &'a [usize],
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     axes: &'a [String],
@@ -50,6 +53,7 @@ struct Json<'a> {
     rounds: Option<usize>,
     bytes: u128,
     bytes_are_exact: bool,
+    busiest_link_bytes: Option<u128>,
     order: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     edges: Option<&'a [(usize, usize)]>,
@@ -99,6 +103,14 @@ impl Answer {
         } else if question.ignores_route {
             facts.push(("tiling", "none: this call follows no route".into()));
         }
+        if question.hosts.count > 1 {
+            let dealt = match question.hosts.dealing {
+                Dealing::Block => "in blocks",
+                Dealing::RoundRobin => "round-robin",
+            };
+            facts
+                .push(("hosts", format!("{}, with the ranks dealt {dealt}", question.hosts.count)));
+        }
         if !question.failed.is_empty() {
             facts.push(("failed", name_runs(question.failed.iter().copied())));
         }
@@ -106,10 +118,7 @@ impl Answer {
         facts.extend(self.order().map(|order| ("order", order)));
         let opening = match self.method {
             Method::Carried => "within the opening exchange".into(),
-            _ => format!(
-                "after {} of opening exchange",
-                count(opening_rounds(question.size()), "round")
-            ),
+            _ => format!("after {} of opening exchange", count(question.opening_rounds(), "round")),
         };
         let uncounted = || "not counted, as the tree is too large to build".into();
         facts.push((
@@ -118,7 +127,24 @@ impl Answer {
         ));
         let bound = if exact { "" } else { "at least " };
         facts.push(("bytes", format!("{bound}{} between ranks, in all", amount(bytes))));
+        let link = |bytes| ("link", format!("{} in or out of the busiest host", amount(bytes)));
+        facts.extend(self.busiest_link().map(link));
         facts
+    }
+
+    /// The most that the steps take into one host, or out of one.
+    fn busiest_link(&self) -> Option<u128> {
+        // Posts do not go from rank to rank: their hosts relay them.
+        let steps = self.steps.as_ref().filter(|_| self.method != Method::Carried)?;
+        let mut links = HashMap::<_, [u128; 2]>::new();
+        for step in steps {
+            let [from, to] = [step.from, step.to].map(|member| self.question.hosts.of(member));
+            if from != to {
+                links.entry(from).or_default()[0] += step.bytes;
+                links.entry(to).or_default()[1] += step.bytes;
+            }
+        }
+        links.into_values().flatten().max()
     }
 
     pub fn traversal(&self) -> &'static str {
@@ -138,6 +164,8 @@ impl Answer {
         Ok(serde_json::to_string(&Json {
             collective: question.called.name(),
             ranks: question.mesh.size(),
+            hosts: question.hosts.count,
+            placement: question.hosts.dealing,
             mesh: question.mesh.sizes(),
             axes: question.mesh.names(),
             failed: &question.failed,
@@ -147,10 +175,11 @@ impl Answer {
             input_bytes: question.bytes,
             algorithm: self.method.name(),
             tiling: question.tiling.map(|tiling| tiling.to_string()),
-            opening_rounds: opening_rounds(question.size()),
+            opening_rounds: question.opening_rounds(),
             rounds: self.cost.rounds,
             bytes: self.cost.bytes,
             bytes_are_exact: self.cost.exact,
+            busiest_link_bytes: self.busiest_link(),
             order: self.order(),
             edges: self.tree.as_ref().map(Schedule::edges),
             steps: self.steps.as_deref(),
@@ -198,27 +227,30 @@ impl Answer {
 fn steps(question: &Question, method: Method, route: Option<&Schedule>) -> Option<Vec<Step>> {
     let (size, call) = (question.size(), question.call());
     let few_a_rank = match method {
-        Method::Routed(_) | Method::Planned(Algorithm::Owners) => false,
-        Method::Planned(Algorithm::Tree | Algorithm::Forest) => true,
-        Method::Carried if call.collective.combines() => true,
+        Method::Routed(_) | Method::Planned(Algorithm::Owners | Algorithm::HostOwners) => false,
+        Method::Planned(Algorithm::Tree | Algorithm::Forest | Algorithm::HostTree) => true,
+        Method::Carried if call.collective.combines() => question.live_hosts == 1,
         _ => call.collective.has_root(),
     };
     if size > if few_a_rank { MAX_RANKS } else { TRACED } {
         return None;
     }
     let processes = Vec::from_iter(0..size as u32);
+    let hosts =
+        Vec::from_iter((0..size).map(|rank| question.hosts.of(question.member(rank)) as u32));
+    let placement = Placement { processes: &processes, hosts: &hosts };
     let all = |plan: &dyn Fn(usize) -> Plan| Vec::from_iter((0..size).map(plan));
     let plans = match method {
         Method::Carried if call.collective.combines() => return Some(trace::carried(question)),
         // Each receiver copies from its senders' posts, as it would from their streams.
         Method::Carried => {
             let call = rankwise::plan::Call { reach: Default::default(), ..call };
-            all(&|rank| Algorithm::Pull.plan(&processes, rank, call))
+            all(&|rank| Algorithm::Pull.plan(placement, rank, call))
         }
-        Method::Planned(algorithm) => all(&|rank| algorithm.plan(&processes, rank, call)),
+        Method::Planned(algorithm) => all(&|rank| algorithm.plan(placement, rank, call)),
         Method::Routed(_) => {
             let route = Route::along(route?);
-            all(&|rank| route.plan(rank, call))
+            all(&|rank| route.plan(placement, rank, call))
         }
     };
     Some(trace::planned(question, &plans))

@@ -6,6 +6,7 @@ use rankwise::plan::{Collective, Traversal};
 use rankwise::raw::Operation;
 use rankwise::{Mesh, Tiling};
 
+use super::hosts::Dealing;
 use crate::mode::Mode;
 use crate::size::Size;
 
@@ -23,6 +24,15 @@ pub struct Args {
     #[arg(short = 'n', long, value_name = "N", value_parser = parse_ranks)]
     #[arg(allow_negative_numbers = true)]
     pub(super) ranks: Option<usize>,
+
+    /// Number of hosts that the ranks run on
+    #[arg(long, value_name = "H", default_value = "1", value_parser = parse_hosts)]
+    #[arg(allow_negative_numbers = true)]
+    pub(super) hosts: usize,
+
+    /// How the ranks are dealt out to the hosts
+    #[arg(long, default_value = "block", ignore_case = true)]
+    pub(super) placement: Dealing,
 
     /// The ranks as a grid, such as 2x4 or host=2,gpu=4
     #[arg(long, value_name = "SHAPE", allow_hyphen_values = true)]
@@ -115,9 +125,17 @@ fn parse_rank(text: &str) -> Result<usize> {
     text.trim().parse().ok().with_context(|| format!("{text:?} is not a rank"))
 }
 
+fn parse_count(text: &str, noun: &str) -> Result<usize> {
+    let count = text.trim().replace('_', "").parse().ok().filter(|&count| count > 0);
+    count.with_context(|| format!("expected a number of {noun}, from 1 up"))
+}
+
 fn parse_ranks(text: &str) -> Result<usize> {
-    let ranks = text.trim().replace('_', "").parse().ok().filter(|&ranks| ranks > 0);
-    ranks.context("expected a number of ranks, from 1 up")
+    parse_count(text, "ranks")
+}
+
+fn parse_hosts(text: &str) -> Result<usize> {
+    parse_count(text, "hosts")
 }
 
 fn parse_failed(text: &str) -> Result<Failed> {

@@ -2,7 +2,7 @@
 
 use rankwise::Tiling;
 use rankwise::plan::Collective::*;
-use rankwise::plan::{Algorithm, RADIX, Schedule, carry_limit, select};
+use rankwise::plan::{Algorithm, Schedule, carry_limit, select};
 
 use super::question::Question;
 
@@ -25,26 +25,25 @@ pub struct Cost {
     pub exact: bool,
 }
 
-/// The rounds of the opening exchange.
-pub fn opening_rounds(size: usize) -> usize {
-    (size - 1).checked_ilog(RADIX).map_or(1, |log| log as usize + 1)
-}
-
 impl Method {
     pub fn choose(question: &Question) -> Self {
-        let (call, size) = (question.call(), question.size());
+        let (call, size, hosts) = (question.call(), question.size(), question.live_hosts);
         let bytes = usize::try_from(question.bytes).unwrap_or(usize::MAX);
         match question.tiling {
             Some(tiling) => Self::Routed(tiling),
-            None if bytes <= carry_limit(call.collective, size, call.reach.inputs) => Self::Carried,
-            None => Self::Planned(select(call.collective, size, bytes, call.reach)),
+            None if bytes <= carry_limit(call.collective, size, hosts, call.reach.inputs) => {
+                Self::Carried
+            }
+            None => Self::Planned(select(call.collective, size, hosts, bytes, call.reach)),
         }
     }
 
     pub fn name(self) -> String {
         match self {
             Self::Carried => "carried".into(),
-            Self::Planned(algorithm) => format!("{algorithm:?}").to_lowercase(),
+            Self::Planned(algorithm) => {
+                format!("{algorithm:?}").to_lowercase().replace("host", "host-")
+            }
             Self::Routed(_) => "routed".into(),
         }
     }
@@ -59,6 +58,11 @@ impl Method {
             Self::Planned(Algorithm::Owners) => "each rank works out one part of the result",
             Self::Planned(Algorithm::Tree) => "blocks of ranks have leaders, which form a tree",
             Self::Planned(Algorithm::Forest) => "each part takes a tree with other leaders",
+            Self::Planned(Algorithm::HostOwners) => {
+                "each host works out an equal share of the result"
+            }
+            Self::Planned(Algorithm::HostTree) => "hosts have leaders, which form a tree",
+            Self::Planned(Algorithm::HostRing) => "each piece goes once round the hosts",
         };
         idea.into()
     }
@@ -69,9 +73,9 @@ impl Method {
         let levels = tree.map(|tree| Vec::from_iter(tree.levels().into_values()));
         let depth = levels.as_ref().and_then(|levels| levels.iter().copied().max());
         let rounds = match self {
-            Self::Carried if collective.combines() => Some(opening_rounds(size)),
+            Self::Carried if collective.combines() => Some(question.opening_rounds()),
             Self::Carried => Some(1),
-            Self::Planned(algorithm) => Some(algorithm.hops(collective, size)),
+            Self::Planned(algorithm) => Some(algorithm.hops(collective, size, question.live_hosts)),
             Self::Routed(_) => {
                 depth.map(|depth| depth * if collective == AllReduce { 2 } else { 1 })
             }

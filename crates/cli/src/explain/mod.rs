@@ -5,6 +5,7 @@
 
 mod answer;
 mod args;
+mod hosts;
 mod method;
 mod question;
 mod svg;

@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
-use rankwise::plan::{Call, Collective, MeshError, Reach, SpanningTree, Traversal};
+use rankwise::plan::{Call, Collective, MeshError, RADIX, Reach, SpanningTree, Traversal};
 use rankwise::raw::Operation;
 use rankwise::{Mesh, Route, Tiling};
 
 use super::args::{Args, Called};
+use super::hosts::Hosts;
 use crate::mode::Mode;
 use crate::words::name_runs;
 
@@ -18,6 +19,9 @@ pub struct Question {
     pub mesh: Mesh,
     /// Ascending.
     pub failed: Vec<usize>,
+    pub hosts: Hosts,
+    /// The hosts that have a live rank.
+    pub live_hosts: usize,
     /// Only if the call follows it.
     pub tiling: Option<Tiling>,
     /// Whether a mesh or tiling was given for a call that follows none.
@@ -47,6 +51,13 @@ impl Question {
             ensure!(rank < size, "{what} {rank} is out of range: the ranks are 0 to {}", size - 1);
         }
         ensure!(failed.len() < size, MeshError::AllFailed { size });
+        ensure!(
+            args.hosts <= size,
+            "{} hosts are too many for {}",
+            args.hosts,
+            count(size, "rank")
+        );
+        let hosts = Hosts { count: args.hosts, members: size, dealing: args.placement };
 
         let Called { operation, collective } = args.called;
         let barrier = operation == Operation::Barrier;
@@ -60,6 +71,8 @@ impl Question {
         Ok(Self {
             called: args.called,
             mesh,
+            hosts,
+            live_hosts: hosts.live(&failed),
             failed,
             tiling,
             ignores_route: route != tiling,
@@ -77,6 +90,18 @@ impl Question {
     /// The number of live ranks.
     pub fn size(&self) -> usize {
         self.mesh.size() - self.failed.len()
+    }
+
+    /// The most posts that a rank reads in a round of the opening exchange. Hosts relay their
+    /// posts to each other, and then every rank reads them all.
+    pub fn radix(&self) -> usize {
+        let all = self.size().checked_next_power_of_two().unwrap_or(1 << (usize::BITS - 1));
+        if self.live_hosts > 1 { all } else { RADIX }
+    }
+
+    /// The rounds of the opening exchange.
+    pub fn opening_rounds(&self) -> usize {
+        (self.size() - 1).checked_ilog(self.radix()).map_or(1, |log| log as usize + 1)
     }
 
     pub fn member(&self, rank: usize) -> usize {

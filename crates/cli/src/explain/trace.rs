@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use rankwise::partition;
-use rankwise::plan::{Action, Collective, Plan, Portion, RADIX, Sink, Source, opening};
+use rankwise::plan::{Action, Collective, Plan, Portion, Sink, Source, opening};
 use serde::Serialize;
 
 use super::question::Question;
@@ -117,9 +117,9 @@ pub fn carried(question: &Question) -> Vec<Step> {
     let (size, call) = (question.size(), question.call());
     let mut arrivals = Arrivals::new();
     for to in 0..size {
-        let rounds = opening(size, to, RADIX);
+        let rounds = opening(size, to, question.radix());
         for (index, round) in rounds.iter().enumerate() {
-            let (width, last) = (RADIX.pow(index as u32), index + 1 == rounds.len());
+            let (width, last) = (question.radix().pow(index as u32), index + 1 == rounds.len());
             for &from in round.speakers.iter().filter(|&&from| from != to) {
                 let needed = call.collective.gives_to(to, call.root)
                     && from < call.collective.combines_up_to(to, size);

@@ -9,6 +9,8 @@ use crate::plan::{Portion, Sink, Source, Step};
 pub(super) fn build(b: &mut Builder) {
     let (rank, size, collective) = (b.rank, b.size, b.call.collective);
     let (whole, stream) = (Portion::default(), Stream::to_many(0, 0));
+    b.limit_outlets(1);
+    b.allow_copies();
 
     let needs_ours = |&peer: &usize| {
         peer != rank && b.has_output(peer) && rank < collective.combines_up_to(peer, size)

@@ -1,16 +1,21 @@
 //! The catalogue of algorithms. Each has a file, which opens with its idea and its cost.
 //!
-//! Costs are for `n` ranks and `m` bytes a rank.
+//! Costs are for `n` ranks on `H` hosts, and `m` bytes a rank.
 
 mod everyone;
+mod host_owners;
+mod host_ring;
+mod host_tree;
 mod owners;
 mod pull;
 mod push;
 pub(crate) mod routed;
+mod shares;
 mod tree;
 
 use crate::builder::Builder;
 use crate::call::{Call, Collective};
+use crate::placement::Placement;
 use crate::plan::Plan;
 
 /// A way to carry out collectives. All give the same result, bit for bit.
@@ -28,15 +33,30 @@ pub enum Algorithm {
     Tree,
     /// Like [`Algorithm::Tree`], with several trees that each take a part and use other ranks.
     Forest,
+    /// Each host combines what it holds, and owns a share of the rest. A result enters a host once.
+    HostOwners,
+    /// Like [`Algorithm::Tree`], with trees that cross between hosts as seldom as they can.
+    HostTree,
+    /// Each piece goes once round the hosts.
+    HostRing,
 }
 
 impl Algorithm {
     /// Every algorithm.
-    pub const ALL: [Self; 6] =
-        [Self::Pull, Self::Push, Self::Everyone, Self::Owners, Self::Tree, Self::Forest];
+    pub const ALL: [Self; 9] = [
+        Self::Pull,
+        Self::Push,
+        Self::Everyone,
+        Self::Owners,
+        Self::Tree,
+        Self::Forest,
+        Self::HostOwners,
+        Self::HostTree,
+        Self::HostRing,
+    ];
 
-    /// Whether this algorithm can carry out `collective`.
-    pub fn serves(self, collective: Collective) -> bool {
+    /// Whether this algorithm can carry out `collective` in a group on so many `hosts`.
+    pub fn serves(self, collective: Collective, hosts: usize) -> bool {
         use Collective::*;
         match self {
             Self::Pull => !collective.combines(),
@@ -44,18 +64,24 @@ impl Algorithm {
             Self::Push => !collective.combines() && collective != AllToAll,
             Self::Everyone => collective.combines() && collective != ReduceScatter,
             Self::Owners => collective.combines() || collective == Broadcast,
-            Self::Tree => matches!(collective, Broadcast | Reduce | AllReduce),
-            Self::Forest => matches!(collective, Reduce | AllReduce),
+            Self::Tree | Self::HostTree => matches!(collective, Broadcast | Reduce | AllReduce),
+            // A copy of each tree's result for each reader would take too many streams.
+            Self::Forest => hosts == 1 && matches!(collective, Reduce | AllReduce),
+            Self::HostOwners => {
+                matches!(collective, Broadcast | AllGather | Reduce | AllReduce | ReduceScatter)
+            }
+            Self::HostRing => collective == AllGather,
         }
     }
 
     /// Whether its streams may carry partial results.
     pub fn has_partial_results(self) -> bool {
-        matches!(self, Self::Tree | Self::Forest)
+        matches!(self, Self::Tree | Self::Forest | Self::HostOwners | Self::HostTree)
     }
 
-    /// The most hops that a byte takes from an input to an output, among `size` ranks.
-    pub fn hops(self, collective: Collective, size: usize) -> usize {
+    /// The most hops that a byte takes from an input to an output, among `size` ranks on so many
+    /// `hosts`. Where that depends on the placement, it is for the worst.
+    pub fn hops(self, collective: Collective, size: usize, hosts: usize) -> usize {
         let Some(log) = size.saturating_sub(1).checked_ilog(tree::FAN) else { return 0 };
         let levels = log as usize + 1;
         match (self, collective) {
@@ -65,30 +91,25 @@ impl Algorithm {
             (Self::Tree | Self::Forest, Collective::AllReduce) => 2 * levels,
             (Self::Tree, _) => levels,
             (Self::Forest, _) => levels + 1,
+            (Self::HostOwners, Collective::AllGather | Collective::ReduceScatter) => 2,
+            (Self::HostOwners, Collective::Reduce) => 3,
+            (Self::HostOwners, _) => 4,
+            (Self::HostTree, _) => host_tree::hops(collective, size, hosts),
+            (Self::HostRing, _) => hosts,
         }
     }
 
-    /// The most streams that one of `size` ranks writes.
-    fn outlet_limit(self, collective: Collective, size: usize) -> usize {
-        match self {
-            Self::Pull | Self::Push if collective.splits() => size,
-            Self::Pull | Self::Push | Self::Everyone => 1,
-            Self::Owners => owners::outlet_limit(collective, size),
-            Self::Tree => 2,
-            Self::Forest => 2 * tree::FAN,
-        }
-    }
-
-    /// The steps of `rank`, in a group whose ranks run in these `processes`.
+    /// The steps of `rank`.
     ///
     /// # Panics
     ///
     /// If the algorithm does not [serve](Algorithm::serves) the call, or a rank is out of range.
-    pub fn plan(self, processes: &[u32], rank: usize, call: Call) -> Plan {
-        assert!(self.serves(call.collective), "{self:?} cannot do {:?}", call.collective);
-        assert!(rank.max(call.root) < processes.len(), "a rank is out of range");
-        let outlet_limit = self.outlet_limit(call.collective, processes.len());
-        let mut builder = Builder::new(processes, rank, call, outlet_limit);
+    pub fn plan(self, placement: Placement, rank: usize, call: Call) -> Plan {
+        assert!(rank.max(call.root) < placement.size(), "a rank is out of range");
+        // Only whether there are several matters, and that is quicker to tell than how many.
+        let hosts = if placement.on_one_host(0..placement.size()) { 1 } else { 2 };
+        assert!(self.serves(call.collective, hosts), "{self:?} cannot do {call:?} here");
+        let mut builder = Builder::new(placement, rank, call);
         match self {
             Self::Pull => pull::build(&mut builder),
             Self::Push => push::build(&mut builder),
@@ -96,6 +117,9 @@ impl Algorithm {
             Self::Owners => owners::build(&mut builder),
             Self::Tree => tree::build(&mut builder, 1),
             Self::Forest => tree::build(&mut builder, tree::FAN),
+            Self::HostOwners => host_owners::build(&mut builder),
+            Self::HostTree => host_tree::build(&mut builder),
+            Self::HostRing => host_ring::build(&mut builder),
         }
         builder.finish()
     }

@@ -5,20 +5,12 @@
 //! evaluates the whole tree for each element. With loans the two hops are one pass, with no copy.
 
 use crate::builder::{Builder, Stream};
-use crate::call::Collective::{self, *};
+use crate::call::Collective::*;
 use crate::order::merges;
 use crate::plan::{Action, Portion, Sink, Source, Step};
 
 const INPUTS: usize = 0;
 const RESULTS: usize = 1;
-
-pub(super) fn outlet_limit(collective: Collective, size: usize) -> usize {
-    match collective {
-        ReduceScatter => size,
-        Scan | ExclusiveScan => 2 * size,
-        _ => size + 1,
-    }
-}
 
 pub(super) fn build(b: &mut Builder) {
     let (rank, size, root, collective) = (b.rank, b.size, b.call.root, b.call.collective);
@@ -37,6 +29,14 @@ pub(super) fn build(b: &mut Builder) {
         false => Stream::to_many(size, RESULTS),
     };
     b.cut_into(if collective == ReduceScatter { 1 } else { size });
+    match collective {
+        ReduceScatter => b.limit_outlets(size),
+        Scan | ExclusiveScan => b.limit_outlets(2 * size),
+        _ => {
+            b.limit_outlets(size + 1);
+            b.allow_copies();
+        }
+    }
     let others = b.rotation().take(size - 1);
 
     for owner in others.clone().filter(|_| contributors.contains(&rank)) {

@@ -1,7 +1,7 @@
 //! Each receiver copies its pieces from their senders.
 //!
 //! For collectives that only move data. Where inputs can be borrowed every byte is copied once,
-//! by its receiver. Otherwise the sender streams it, once however many ranks read it.
+//! by its receiver. Otherwise the sender streams it, once for all readers on its host.
 
 use crate::builder::{Builder, Stream};
 use crate::call::Collective;
@@ -15,6 +15,16 @@ pub(super) fn piece(collective: Collective, sender: usize, receiver: usize) -> (
         part: 0,
     };
     (portion, portion.to.map_or(Stream::to_many(0, 0), |to| Stream::to_one(to, 0)))
+}
+
+/// Makes room for the streams that [`piece`] names.
+pub(super) fn limit_outlets(b: &mut Builder) {
+    if b.call.collective.splits() {
+        b.limit_outlets(b.size);
+    } else {
+        b.limit_outlets(1);
+        b.allow_copies();
+    }
 }
 
 /// The receivers of each piece that this rank sends: one at a time if it splits its input.
@@ -35,6 +45,7 @@ pub(super) fn senders(b: &Builder) -> Vec<usize> {
 
 pub(super) fn build(b: &mut Builder) {
     let (rank, collective) = (b.rank, b.call.collective);
+    limit_outlets(b);
     for receivers in audiences(b) {
         let (portion, stream) = piece(collective, rank, receivers[0]);
         let own = receivers.contains(&rank).then_some(Sink::Output(rank));

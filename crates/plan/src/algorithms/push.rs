@@ -3,12 +3,13 @@
 //! The mirror of `pull`, for when outputs can be borrowed. In a gather all ranks then copy at
 //! once, where pulling would leave it all to the root.
 
-use super::pull::{audiences, piece, senders};
+use super::pull::{audiences, limit_outlets, piece, senders};
 use crate::builder::Builder;
 use crate::plan::Source;
 
 pub(super) fn build(b: &mut Builder) {
     let (rank, collective) = (b.rank, b.call.collective);
+    limit_outlets(b);
     for receivers in audiences(b) {
         let (portion, stream) = piece(collective, rank, receivers[0]);
         let sinks = b.deliver(receivers.into_iter(), stream);

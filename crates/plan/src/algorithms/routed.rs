@@ -12,7 +12,7 @@
 use crate::builder::{Builder, Stream};
 use crate::call::Collective::{self, *};
 use crate::order::subtrees;
-use crate::plan::{Portion, Sink, Source, Step};
+use crate::plan::{Portion, Sink, Source};
 use std::ops::Range;
 
 /// What a rank needs to know of the tree.
@@ -23,11 +23,15 @@ pub(crate) struct Fork {
     pub below: Vec<(Range<usize>, usize)>,
 }
 
-pub(crate) fn outlet_limit(collective: Collective, size: usize) -> usize {
+fn outlet_limit(collective: Collective, size: usize) -> usize {
     if collective == Broadcast { 1 } else { size + 1 }
 }
 
 pub(crate) fn build(b: &mut Builder, mut fork: Fork) {
+    b.limit_outlets(outlet_limit(b.call.collective, b.size));
+    if b.call.collective != Scatter {
+        b.allow_copies();
+    }
     fork.below.sort_unstable_by_key(|(ranks, _)| ranks.start);
     fork.below.dedup_by(|(next, child), (run, same)| child == same && absorb(run, next));
     match b.call.collective {
@@ -52,7 +56,7 @@ fn branch(rank: usize, fork: &Fork) -> impl Iterator<Item = (usize, Option<usize
 /// Copies a piece from one peer to another. Where there is none, it takes this rank's array.
 fn pass(b: &mut Builder, portion: Portion, stream: Stream, from: Option<usize>, to: Option<usize>) {
     let source = from.map_or(Source::Input(b.rank), |from| b.inlet(from, stream));
-    let sink = to.map_or(Some(Sink::Output(b.rank)), |to| b.outlet(vec![to], stream));
+    let sink = to.map_or(vec![Sink::Output(b.rank)], |to| b.outlet(vec![to], stream));
     b.copy(portion, source, sink);
 }
 
@@ -87,14 +91,14 @@ fn reduce(b: &mut Builder, fork: &Fork) {
         for ranks in runs.into_iter().flat_map(|run| subtrees(run, size)) {
             let (within, later) = rest.split_at(rest.partition_point(|h| h.0.end <= ranks.end));
             let outlet = b.outlet(vec![parent], up(&ranks));
-            b.step(Step::total(Portion::default(), within.to_vec(), outlet));
+            b.total(Portion::default(), within.to_vec(), outlet);
             rest = later;
         }
     }
     if b.call.collective == AllReduce {
         hand_down(b, fork, held);
     } else if fork.parent.is_none() {
-        b.step(Step::total(Portion::default(), held, [Sink::Output(rank)]));
+        b.total(Portion::default(), held, [Sink::Output(rank)]);
     }
 }
 
@@ -103,5 +107,5 @@ fn hand_down(b: &mut Builder, fork: &Fork, held: Vec<(Range<usize>, Source)>) {
     let down = Stream::to_many(outlet_limit(b.call.collective, b.size) - 1, 0);
     let sources = fork.parent.map_or(held, |parent| vec![(0..1, b.inlet(parent, down))]);
     let sinks = b.outlet(fork.children.clone(), down).into_iter().chain([Sink::Output(b.rank)]);
-    b.step(Step::total(Portion::default(), sources, sinks));
+    b.total(Portion::default(), sources, sinks);
 }

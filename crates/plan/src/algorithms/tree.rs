@@ -7,7 +7,7 @@
 
 use crate::builder::{Builder, Stream};
 use crate::call::Collective;
-use crate::plan::{Portion, Sink, Source, Step};
+use crate::plan::{Portion, Sink, Source};
 use std::ops::Range;
 
 /// A power of two, or blocks would not be subtrees.
@@ -20,45 +20,53 @@ struct Tree {
     favourite: Option<usize>,
 }
 
-impl Tree {
-    fn children(block: Range<usize>) -> impl ExactSizeIterator<Item = Range<usize>> {
-        let width = FAN.pow((block.len() - 1).ilog(FAN));
-        block.clone().step_by(width).map(move |start| start..block.end.min(start + width))
-    }
+/// The nodes below a `block` of two or more ranks.
+pub(super) fn children(block: Range<usize>) -> impl ExactSizeIterator<Item = Range<usize>> {
+    let width = FAN.pow((block.len() - 1).ilog(FAN));
+    block.clone().step_by(width).map(move |start| start..block.end.min(start + width))
+}
 
+/// The rank that `rank` reports to, and the blocks whose leaders report to it.
+pub(super) fn place<I: IntoIterator<Item = Range<usize>>>(
+    rank: usize,
+    size: usize,
+    leader: impl Fn(&Range<usize>) -> usize,
+    children: impl Fn(Range<usize>) -> I,
+) -> (Option<usize>, Vec<Range<usize>>) {
+    let (mut block, mut parent, mut below) = (0..size, None, Vec::new());
+    while block.len() > 1 {
+        let leader = leader(&block);
+        if leader != rank {
+            parent = Some(leader);
+        }
+        for child in children(block.clone()) {
+            if child.contains(&rank) {
+                block = child;
+            } else if leader == rank {
+                below.push(child);
+            }
+        }
+    }
+    (parent, below)
+}
+
+impl Tree {
     fn leader(&self, block: Range<usize>) -> usize {
         match self.favourite {
             Some(root) if block.contains(&root) => root,
             _ if block.len() == 1 => block.start,
             _ => {
-                let mut children = Self::children(block);
+                let mut children = children(block);
                 self.leader(children.nth(self.part % children.len()).expect("it is in range"))
             }
         }
-    }
-
-    /// The rank that `rank` reports to, and the blocks whose leaders report to it.
-    fn place(&self, rank: usize, size: usize) -> (Option<usize>, Vec<Range<usize>>) {
-        let (mut block, mut parent, mut below) = (0..size, None, Vec::new());
-        while block.len() > 1 {
-            let leader = self.leader(block.clone());
-            if leader != rank {
-                parent = Some(leader);
-            }
-            for child in Self::children(block.clone()) {
-                if child.contains(&rank) {
-                    block = child;
-                } else if leader == rank {
-                    below.push(child);
-                }
-            }
-        }
-        (parent, below)
     }
 }
 
 pub(super) fn build(b: &mut Builder, parts: usize) {
     b.cut_into(parts);
+    b.limit_outlets(2 * parts);
+    b.allow_copies();
     for part in 0..parts {
         build_tree(b, parts, &Tree { part, favourite: (parts == 1).then_some(b.call.root) });
     }
@@ -69,7 +77,7 @@ fn build_tree(b: &mut Builder, parts: usize, tree: &Tree) {
     let portion = Portion { part: tree.part, ..Portion::default() };
     let up = |partial| Stream { partial, ..Stream::to_one(tree.part, tree.part) };
     let down = Stream::to_many(parts + tree.part, tree.part);
-    let (parent, below) = tree.place(rank, b.size);
+    let (parent, below) = place(rank, b.size, |block| tree.leader(block.clone()), children);
 
     let mut subtrees = vec![(rank..rank + 1, Source::Input(rank))];
     for block in below.iter().filter(|_| collective.combines()) {
@@ -88,12 +96,12 @@ fn build_tree(b: &mut Builder, parts: usize, tree: &Tree) {
     let sinks = b.outlet(readers, down).into_iter().chain(own);
 
     let Some(parent) = parent else {
-        b.step(Step::total(portion, subtrees, sinks));
+        b.total(portion, subtrees, sinks);
         return;
     };
     if collective.combines() {
         let outlet = b.outlet(vec![parent], up(!below.is_empty()));
-        b.step(Step::total(portion, subtrees, outlet));
+        b.total(portion, subtrees, outlet);
     }
     if let Some(above) = above {
         let source = b.inlet(above, down);

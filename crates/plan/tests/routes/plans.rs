@@ -10,14 +10,33 @@ fn calls(root: usize) -> impl Iterator<Item = Call> {
     served.map(move |c| Call { root: if c.has_root() { root } else { 0 }, ..Call::new(c) })
 }
 
+/// Each rank in a process of its own, with `each` on a host.
+fn ids(size: usize, each: usize) -> (Vec<u32>, Vec<u32>) {
+    (0..size).map(|rank| (rank as u32, (rank / each) as u32)).unzip()
+}
+
+fn placed((processes, hosts): &(Vec<u32>, Vec<u32>)) -> Placement<'_> {
+    Placement { processes, hosts }
+}
+
+fn plans_on(route: &Route, placement: Placement, call: Call) -> Vec<Plan> {
+    (0..route.size()).map(|rank| route.plan(placement, rank, call)).collect()
+}
+
 fn plans(route: &Route, call: Call) -> Vec<Plan> {
-    (0..route.size()).map(|rank| route.plan(rank, call)).collect()
+    plans_on(route, placed(&ids(route.size(), route.size())), call)
+}
+
+fn check(route: &Route, call: Call) {
+    for each in [route.size(), 3] {
+        check_on(route, placed(&ids(route.size(), each)), call);
+    }
 }
 
 /// The verifier accepts the plans, and their streams run along every edge and nowhere else.
-fn check(route: &Route, call: Call) {
-    let plans = plans(route, call);
-    assert_eq!(verify(&Vec::from_iter(0..plans.len() as u32), call, &plans), Ok(()), "{call:?}");
+fn check_on(route: &Route, placement: Placement, call: Call) {
+    let plans = plans_on(route, placement, call);
+    assert_eq!(verify(placement, call, &plans), Ok(()), "{call:?}");
     assert!(plans.iter().all(|plan| plan.lenders.is_empty()));
 
     let inlets = plans.iter().enumerate().map(|(to, plan)| (to, &plan.inlets));
@@ -60,7 +79,7 @@ proptest! {
 fn a_member_forwards_the_whole_subtrees_that_it_holds() {
     let streams_from = |sizes: [usize; 2], rank| {
         let route = Route::tiled(&Mesh::new(sizes).unwrap(), Tiling::Block, &[]).unwrap();
-        let outlets = route.plan(rank, Call::new(Collective::Reduce)).outlets;
+        let outlets = plans(&route, Call::new(Collective::Reduce)).swap_remove(rank).outlets;
         Vec::from_iter(outlets.iter().map(|outlet| (outlet.number, outlet.partial)))
     };
     assert_eq!(streams_from([2, 4], 4), [(4, true)]);
@@ -72,7 +91,7 @@ fn an_edge_can_carry_more_streams_than_there_are_lanes() {
     let size = 4 * LANES;
     let odd_and_even = (1..size).map(|rank| (if rank == 1 { 0 } else { rank % 2 }, rank));
     let route = Route::along(&Schedule::new(0..size, 0, odd_and_even).unwrap());
-    assert_eq!(route.plan(1, Call::new(Collective::Reduce)).outlets.len(), size / 2);
+    assert_eq!(plans(&route, Call::new(Collective::Reduce))[1].outlets.len(), size / 2);
     calls(0).for_each(|call| check(&route, call));
 }
 
@@ -82,7 +101,7 @@ fn the_verifier_wants_a_lane_for_a_stream_with_two_readers() {
     let call = Call::new(Collective::Broadcast);
     let mut plans = plans(&route, call);
     plans[0].outlets[0].lane = None;
-    assert!(verify(&[0, 1, 2], call, &plans).unwrap_err().what.contains("lane"));
+    assert!(verify(placed(&ids(3, 3)), call, &plans).unwrap_err().what.contains("lane"));
 }
 
 #[test]
@@ -92,13 +111,14 @@ fn a_plan_among_a_million_takes_less_than_a_millisecond() {
     {
         let failed = [0, 1, 5000, 500_000, 999_000];
         let route = Route::tiled(&mesh.parse().unwrap(), tiling.parse().unwrap(), &failed).unwrap();
+        let ids = ids(route.size(), 100);
         // The root of a scatter or gather has a stream for each of the million.
         for call in
             calls(777_777).filter(|call| !call.collective.splits() && !call.collective.joins())
         {
             let once = |rank| {
                 let start = Instant::now();
-                assert!(!route.plan(rank, call).steps.is_empty());
+                assert!(!route.plan(placed(&ids), rank, call).steps.is_empty());
                 start.elapsed()
             };
             let time = |rank| (0..9).map(|_| once(rank)).min().unwrap();

@@ -120,7 +120,7 @@ impl<'a> Express<'a> {
         let bytes = model.len.checked_mul(element_size)?.checked_mul(scale)?;
         let lendable = member.transfer.one_process || Loans::any_shared();
         let extents = usize::from(cut)..=MAX_DIMENSIONS;
-        if bytes > carry_limit(collective, size, lendable) || !extents.contains(&shape.len()) {
+        if bytes > carry_limit(collective, size, 1, lendable) || !extents.contains(&shape.len()) {
             return None;
         }
         let rows = shape.first().map_or(Some(1), |rows| rows.checked_mul(scale))?;

@@ -8,7 +8,7 @@ use super::steps::Steps;
 use super::terms::flag;
 use crate::raw::{ElementType, Request, View};
 use crate::{Error, ErrorKind, Result};
-use rankwise_plan::{Algorithm, Plan, Reach, Route, chunk_bytes, select};
+use rankwise_plan::{Algorithm, Placement, Plan, Reach, Route, chunk_bytes, select};
 use rankwise_transport::{Link, Loans, Rings, Streams};
 
 /// The plans that a member keeps. A loop makes few different calls, but one for each root of a
@@ -107,9 +107,13 @@ impl Transfer {
     fn take_up(&mut self, link: &Link, way: Way, call: rankwise_plan::Call) {
         let known = self.plans.iter().position(|(key, _)| *key == (way, call));
         self.current = known.unwrap_or_else(|| {
+            let hosts = vec![0; link.size()];
+            let placement = Placement { processes: link.processes(), hosts: &hosts };
             let plan = match way {
-                Way::Algorithm(algorithm) => algorithm.plan(link.processes(), link.rank(), call),
-                Way::Routed => self.route.as_ref().expect("it is set").plan(link.rank(), call),
+                Way::Algorithm(algorithm) => algorithm.plan(placement, link.rank(), call),
+                Way::Routed => {
+                    self.route.as_ref().expect("it is set").plan(placement, link.rank(), call)
+                }
             };
             let entry = ((way, call), plan);
             if self.plans.len() < PLANS_KEPT {
@@ -131,7 +135,7 @@ impl Transfer {
         forced: Option<Algorithm>,
     ) -> Result<()> {
         let Agreement { link, call, terms } = agreement;
-        let (size, collective) = (link.size(), request.collective);
+        let (size, hosts, collective) = (link.size(), 1, request.collective);
         let reach = Reach {
             inputs: self.one_process || terms.has(flag::INPUT_SHARED),
             outputs: self.one_process || terms.has(flag::OUTPUT_SHARED),
@@ -142,14 +146,15 @@ impl Transfer {
         let wide =
             request.kernel.and_then(|kernel| kernel.wide).map_or(self.unit, |wide| wide.size);
 
-        let chosen = match forced.filter(|algorithm| algorithm.serves(collective)) {
+        let chosen = match forced.filter(|algorithm| algorithm.serves(collective, hosts)) {
             _ if self.is_routed(request) => Way::Routed,
-            forced => {
-                Way::Algorithm(forced.unwrap_or_else(|| select(collective, size, bytes, reach)))
-            }
+            forced => Way::Algorithm(
+                forced.unwrap_or_else(|| select(collective, size, hosts, bytes, reach)),
+            ),
         };
         // Very large elements need an algorithm with few streams, and so large slots.
-        let fallback = Some(Algorithm::Everyone).filter(|algorithm| algorithm.serves(collective));
+        let fallback =
+            Some(Algorithm::Everyone).filter(|algorithm| algorithm.serves(collective, hosts));
         for way in [chosen].into_iter().chain(fallback.map(Way::Algorithm)) {
             self.take_up(link, way, rankwise_plan::Call { collective, root: request.root, reach });
             let plan = &self.plans[self.current].1;
@@ -158,7 +163,7 @@ impl Transfer {
                 _ => wide,
             };
             let wanted =
-                chunk_bytes(bytes / plan.parts / if collective.splits() { size } else { 1 });
+                chunk_bytes(bytes / plan.parts / if collective.splits() { size } else { 1 }, hosts);
             let Some(rings) =
                 Rings::new(size, plan.outlet_limit, width, wanted, terms.has(flag::CROWDED) || link.spans_hosts())
             else {

@@ -5,7 +5,7 @@ use crate::support::{Setup, entangle, noise, run, tree};
 use rankwise::half::f16;
 use rankwise::raw::{Collective, Tuning};
 use rankwise::{Axis, Result, World, op, partition};
-use rankwise_plan::{Algorithm, Call, Portion, Values, interpret};
+use rankwise_plan::{Algorithm, Call, Placement, Portion, Values, interpret};
 
 /// Whole pieces as values: every part of a piece comes out the same.
 struct Pieces {
@@ -38,9 +38,10 @@ impl Values for Pieces {
 
 fn interpreted(algorithm: Algorithm, pieces: &Pieces, root: usize, rank: usize) -> Vec<u64> {
     let processes: Vec<u32> = (0..pieces.size as u32).collect();
+    let placement = Placement { processes: &processes, hosts: &vec![0; pieces.size] };
     let call = Call { root, ..Call::new(pieces.collective) };
     let plans: Vec<_> =
-        (0..pieces.size).map(|rank| algorithm.plan(&processes, rank, call)).collect();
+        (0..pieces.size).map(|rank| algorithm.plan(placement, rank, call)).collect();
     let output = interpret(&plans, pieces).unwrap().swap_remove(rank);
     output
         .into_iter()
@@ -95,7 +96,7 @@ fn executed(world: &World, pieces: &Pieces, root: usize, shared: (bool, bool)) -
 
 fn compare(world: &World, algorithm: Algorithm, lengths: &[usize]) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
-    for collective in Collective::ALL.into_iter().filter(|&c| algorithm.serves(c)) {
+    for collective in Collective::ALL.into_iter().filter(|&c| algorithm.serves(c, 1)) {
         for (turn, &length) in lengths.iter().enumerate() {
             let pieces = Pieces { size, length, collective };
             let root = if collective.has_root() { (size - 1 + 2 * turn) % size } else { 0 };

@@ -29,8 +29,8 @@ fn cross_every_threshold(setup: Setup, memories: &[Memory]) {
             let (size, lent) = (world.size(), matches!(memory, Memory::Shared));
             let method = |bytes| {
                 let algorithm =
-                    select(collective, size, bytes, Reach { inputs: lent, outputs: lent });
-                (bytes > carry_limit(collective, size, lent)).then_some(algorithm)
+                    select(collective, size, 1, bytes, Reach { inputs: lent, outputs: lent });
+                (bytes > carry_limit(collective, size, 1, lent)).then_some(algorithm)
             };
             let lengths = edges(1 << 15, method);
             assert!(!lengths.is_empty());
@@ -57,9 +57,9 @@ fn the_choice_of_algorithm_for_many_ranks() {
 
 #[test]
 fn whole_chunks_and_one_element_more() {
-    let mut lengths = edges(1 << 15, chunk_bytes);
+    let mut lengths = edges(1 << 15, |bytes| chunk_bytes(bytes, 1));
     for chunks in [1, 2, 4, 5, 8, 9] {
-        let length = chunks * chunk_bytes(usize::MAX / 2) / WORD;
+        let length = chunks * chunk_bytes(usize::MAX / 2, 1) / WORD;
         lengths.extend([length, length + 1]);
     }
     for setup in [Setup::Processes(2), Setup::Processes(3), Setup::Threads(2)] {
@@ -86,7 +86,7 @@ fn ranks_on_different_sides_of_the_carry_limit() {
     for setup in [Setup::Processes(2), Setup::Processes(3), Setup::Hybrid(2, 2)] {
         run(setup, |world| {
             for (seed, collective) in Collective::ALL.repeat(4).into_iter().enumerate() {
-                let length = carry_limit(collective, world.size(), false) / WORD;
+                let length = carry_limit(collective, world.size(), 1, false) / WORD;
                 let mut trial = Trial::of_lists(collective, world.size(), length, Memory::Mixed);
                 if collective.joins() {
                     trial.shapes[seed % world.size()][0] += seed / 10;
@@ -113,7 +113,7 @@ fn more_different_calls_than_plans_are_kept() {
         for (collective, memory) in rooted.flat_map(|c| [(c, Memory::Private), (c, Memory::Shared)])
         {
             for root in (0..9).chain(0..2) {
-                let length = carry_limit(collective, 9, false) / WORD + 1;
+                let length = carry_limit(collective, 9, 1, false) / WORD + 1;
                 Trial { root, ..Trial::of_lists(collective, 9, length, memory) }
                     .check::<u64>(world)?;
             }

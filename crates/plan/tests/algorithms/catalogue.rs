@@ -1,35 +1,7 @@
 //! Every algorithm passes the verifier, and the verifier catches plans that are wrong.
 
+use crate::groups::*;
 use rankwise_plan::*;
-
-const NOTHING: Reach = Reach { inputs: false, outputs: false };
-const EVERYTHING: Reach = Reach { inputs: true, outputs: true };
-
-fn apart(size: usize) -> Vec<u32> {
-    (0..size as u32).collect()
-}
-
-/// Processes that hold uneven numbers of ranks, dealt round-robin.
-fn hybrid(size: usize) -> Vec<u32> {
-    (0..size as u32).map(|rank| rank % 5 / 2).collect()
-}
-
-fn plans(algorithm: Algorithm, processes: &[u32], call: Call) -> Vec<Plan> {
-    (0..processes.len()).map(|rank| algorithm.plan(processes, rank, call)).collect()
-}
-
-fn check_all(processes: &[u32], reach: Reach, roots: &[usize]) {
-    for algorithm in Algorithm::ALL {
-        for collective in Collective::ALL.into_iter().filter(|&c| algorithm.serves(c)) {
-            for &root in if collective.has_root() { roots } else { &[0] } {
-                let call = Call { collective, root, reach };
-                if let Err(flaw) = verify(processes, call, &plans(algorithm, processes, call)) {
-                    panic!("{algorithm:?}, {call:?}, {} ranks: {flaw}", processes.len());
-                }
-            }
-        }
-    }
-}
 
 #[test]
 fn up_to_33_ranks_with_every_root_and_reach() {
@@ -38,15 +10,15 @@ fn up_to_33_ranks_with_every_root_and_reach() {
         for (inputs, outputs) in [(false, false), (false, true), (true, false), (true, true)] {
             check_all(&apart(size), Reach { inputs, outputs }, &roots);
         }
-        check_all(&vec![0; size], NOTHING, &roots);
+        check_all(&threads(size), NOTHING, &roots);
         check_all(&hybrid(size), NOTHING, &roots);
     }
 }
 
 #[test]
 fn with_128_ranks() {
-    for processes in [apart(128), hybrid(128), vec![0; 128]] {
-        check_all(&processes, NOTHING, &[0, 63, 64, 127]);
+    for group in [apart(128), hybrid(128), threads(128)] {
+        check_all(&group, NOTHING, &[0, 63, 64, 127]);
     }
 }
 
@@ -79,12 +51,16 @@ fn selection_picks_an_algorithm_that_serves_and_bounds_the_fan_in_of_many_ranks(
             .flat_map(|size| (0..34).map(move |power| (size, 1usize << power)))
         {
             for reach in [NOTHING, EVERYTHING, Reach { inputs: true, outputs: false }] {
-                assert!(select(collective, size, bytes, reach).serves(collective));
+                for hosts in [1, 2, 3, size].into_iter().filter(|&hosts| hosts <= size) {
+                    assert!(
+                        select(collective, size, hosts, bytes, reach).serves(collective, hosts)
+                    );
+                }
             }
         }
     }
     for bytes in [4 << 10, 1 << 20, 1 << 30] {
-        let algorithm = select(Collective::AllReduce, 1000, bytes, NOTHING);
+        let algorithm = select(Collective::AllReduce, 1000, 1, bytes, NOTHING);
         let all = plans(algorithm, &apart(1000), Call::new(Collective::AllReduce));
         assert!(all.iter().all(|plan| plan.inlets.len() <= 48), "{algorithm:?}");
     }
@@ -108,7 +84,7 @@ impl Values for Text {
 #[test]
 fn the_order_is_the_promised_one() {
     let call = Call::new(Collective::AllReduce);
-    for algorithm in Algorithm::ALL.into_iter().filter(|a| a.serves(call.collective)) {
+    for algorithm in Algorithm::ALL.into_iter().filter(|a| a.serves(call.collective, 1)) {
         for (size, promised) in
             [(6, "(((0+1)+(2+3))+(4+5))"), (11, "((((0+1)+(2+3))+((4+5)+(6+7)))+((8+9)+10))")]
         {
@@ -129,7 +105,7 @@ fn complaint(
     let call = Call { reach, ..Call::new(Collective::AllReduce) };
     let mut all = plans(algorithm, &apart(size), call);
     spoil(&mut all);
-    verify(&apart(size), call, &all).expect_err("the plans were spoilt").to_string()
+    verify(apart(size).placement(), call, &all).expect_err("the plans were spoilt").to_string()
 }
 
 #[test]
