@@ -13,12 +13,14 @@ use crate::network::Network;
 use crate::region::Region;
 use crate::wire::Wire;
 use crate::wire::tcp::Listener;
+use sha2::{Digest, Sha256};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 /// The variable that chooses how processes talk.
 pub const TRANSPORT_VARIABLE: &str = "RANKWISE_TRANSPORT";
+/// Processes that differ in this variable count as being on different hosts.
+const HOST_VARIABLE: &str = "RANKWISE_HOST";
 
 /// Why a process could not take its place in the job that started it.
 #[derive(Debug, thiserror::Error)]
@@ -83,18 +85,11 @@ impl Link {
     /// This process's link in the job that started it. `None` if no launcher did, or if it is a
     /// child of the process that holds its rank.
     pub fn join() -> Result<Option<Self>, JoinError> {
-        static JOINED: AtomicBool = AtomicBool::new(false);
         let transport = chosen_transport()?;
         if job::is_in_job() {
             return Membership::join()?.map(|job| under_own_launcher(job, transport)).transpose();
         }
-        let Some(launch) = launch::detect().map_err(refusal)? else { return Ok(None) };
-        job::watch_forks();
-        match JOINED.swap(true, SeqCst) {
-            true if job::forks() > 0 => Ok(None),
-            true => Err(JoinError::Taken { rank: launch.rank }),
-            false => under_other_launcher(&launch, transport).map(Some),
-        }
+        launch::detect().map_err(refusal)?.map(|launch| under_other_launcher(&launch, transport)).transpose()
     }
 }
 
@@ -148,7 +143,9 @@ fn compare(exchange: &mut dyn Exchange, own: Result<Vec<u8>, JoinError>) -> Resu
 /// Each process's host, which is numbered as its first process is.
 fn find_hosts(exchange: &mut dyn Exchange, launch: &Launch, transport: Option<Transport>) -> Result<Vec<u32>, JoinError> {
     let settings = format!("Rankwise {}, transport {transport:?}", env!("CARGO_PKG_VERSION"));
-    let notes = compare(exchange, Ok([&launch::host_identity(), settings.as_bytes()].concat()))?;
+    let name = std::env::var_os(HOST_VARIABLE).unwrap_or_default();
+    let identity = Sha256::new_with_prefix(launch::host_identity()).chain_update(name.as_encoded_bytes()).finalize();
+    let notes = compare(exchange, Ok([&identity[..], settings.as_bytes()].concat()))?;
     let notes: Vec<_> = notes.iter().map(|note| note.split_at_checked(32).unwrap_or_default()).collect();
     if let Some(rank) = notes.iter().position(|note| note.1 != notes[0].1) {
         let [first, other] = [0, rank].map(|rank| String::from_utf8_lossy(notes[rank].1));
@@ -192,7 +189,8 @@ fn under_other_launcher(launch: &Launch, transport: Option<Transport>) -> Result
         Ok::<_, JoinError>((hosts, job, spans_hosts))
     };
     #[cfg(unix)]
-    if transport == Some(Transport::Mpi) || (transport.is_none() && launch.is_mpi && !launch.one_host) {
+    if transport == Some(Transport::Mpi) || (transport.is_none() && launch.is_mpi && !launch.on_one_host) {
+        launch.claim().map_err(refusal)?;
         match crate::wire::mpi::Mpi::start(rank, launch.size) {
             Ok(mut mpi) => {
                 let (hosts, job, spans_hosts) = place(&mut mpi)?;
@@ -208,7 +206,7 @@ fn under_other_launcher(launch: &Launch, transport: Option<Transport>) -> Result
     if !spans_hosts {
         return first_link(rank, hosts, (job, true), None);
     }
-    let listener = Listener::bind(meeting.route, launch.one_host);
+    let listener = Listener::bind(meeting.route, launch.on_one_host);
     let card = listener.as_ref().map(Listener::card).map_err(|cause| refusal(format!("cannot listen: {cause}")));
     let cards = compare(&mut *meeting.exchange, card)?;
     first_link(rank, hosts, (job, true), Some(listener?.open(rank, cards, meeting.secret)?))

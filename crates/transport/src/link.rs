@@ -176,6 +176,12 @@ impl Link {
         &self.hosts
     }
 
+    /// The number of hosts that the members run on.
+    #[inline]
+    pub fn host_count(&self) -> usize {
+        self.far().map_or(1, |far| far.hosts)
+    }
+
     /// Whether some members are on other hosts.
     #[inline]
     pub fn spans_hosts(&self) -> bool {

@@ -170,7 +170,7 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
         link.measure(call, 0, words * size_of::<u64>());
         let size = request.moved_size(element);
         let bytes = input.len.saturating_mul(size);
-        let limit = |lendable| carry_limit(request.collective, link.size(), 1, lendable);
+        let limit = |lendable| carry_limit(request.collective, link.size(), link.host_count(), lendable);
         let small = bytes <= limit(true)
             || (bytes <= limit(false) && !member.transfer.is_lendable(link, input));
         // Later rounds carry partial results, which may be twice as wide.

@@ -107,8 +107,7 @@ impl Transfer {
     fn take_up(&mut self, link: &Link, way: Way, call: rankwise_plan::Call) {
         let known = self.plans.iter().position(|(key, _)| *key == (way, call));
         self.current = known.unwrap_or_else(|| {
-            let hosts = vec![0; link.size()];
-            let placement = Placement { processes: link.processes(), hosts: &hosts };
+            let placement = Placement { processes: link.processes(), hosts: link.hosts() };
             let plan = match way {
                 Way::Algorithm(algorithm) => algorithm.plan(placement, link.rank(), call),
                 Way::Routed => {
@@ -135,7 +134,7 @@ impl Transfer {
         forced: Option<Algorithm>,
     ) -> Result<()> {
         let Agreement { link, call, terms } = agreement;
-        let (size, hosts, collective) = (link.size(), 1, request.collective);
+        let (size, hosts, collective) = (link.size(), link.host_count(), request.collective);
         let reach = Reach {
             inputs: self.one_process || terms.has(flag::INPUT_SHARED),
             outputs: self.one_process || terms.has(flag::OUTPUT_SHARED),

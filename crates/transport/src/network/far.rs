@@ -17,6 +17,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(crate) struct Far {
     pub(super) roll: Arc<Roll>,
     pub(super) rank: usize,
+    pub hosts: usize,
     relay: Option<Mutex<Relay>>,
     pub(super) recovery: Mutex<Stage>,
     /// The only other process, if there is just one.
@@ -47,7 +48,8 @@ impl Far {
         });
         route.links += 1;
         let (roll, relay) = (Arc::clone(&route.roll), Relay::new(hosts, processes, rank).map(Mutex::new));
-        Some(Self { roll, rank, relay, recovery: Mutex::default(), partner, user: User::new(network) })
+        let hosts = hosts.iter().collect::<std::collections::HashSet<_>>().len();
+        Some(Self { roll, rank, hosts, relay, recovery: Mutex::default(), partner, user: User::new(network) })
     }
 
     pub(super) fn network(&self) -> &Network {
