@@ -11,6 +11,7 @@ use rankwise_transport::Job;
 use std::cell::Cell;
 use std::io::Read;
 use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -53,9 +54,38 @@ pub fn in_this_process(body: impl FnOnce()) {
 /// Runs `body` in each of `size` processes of one job. The test fails unless it returns in all,
 /// except for the ranks in `doomed`, where it must not.
 pub fn processes(size: usize, doomed: &[usize], body: impl FnOnce()) {
+    job(size, None, doomed, body);
+}
+
+/// Like [`processes`], but each process takes itself to be on the host given for it. They find each
+/// other by plain variables, and the hosts talk by TCP on loopback.
+pub fn on_hosts(hosts: &[u32], doomed: &[usize], body: impl FnOnce()) {
+    job(hosts.len(), Some(hosts), doomed, body);
+}
+
+/// The variables of each of the processes of a job on `hosts`.
+fn plain_variables(hosts: &[u32]) -> impl Fn(usize) -> Vec<(&'static str, String)> {
+    static JOBS: AtomicU32 = AtomicU32::new(0);
+    // An address of its own on loopback, so that nothing else can take the job's port.
+    let [.., high, low] = std::process::id().to_be_bytes();
+    let number = JOBS.fetch_add(1, Relaxed);
+    let rendezvous = format!("127.{high}.{low}.{}:{}", 1 + number % 250, 20_000 + number / 250);
+    move |rank| {
+        vec![
+            ("RANKWISE_RANK", rank.to_string()),
+            ("RANKWISE_SIZE", hosts.len().to_string()),
+            ("RANKWISE_HOST", hosts[rank].to_string()),
+            ("RANKWISE_RENDEZVOUS", rendezvous.clone()),
+            ("RANKWISE_SECRET", format!("a secret for the test job at {rendezvous}")),
+            ("RANKWISE_INTERFACE", "127.0.0.1".into()),
+        ]
+    }
+}
+
+fn job(size: usize, hosts: Option<&[u32]>, doomed: &[usize], body: impl FnOnce()) {
     let index = JOBS_SO_FAR.replace(JOBS_SO_FAR.get() + 1);
     match own_job() {
-        None => supervise(index, size, doomed),
+        None => supervise(index, size, hosts, doomed),
         Some(own) if own == index => {
             body();
             println!("{FINISHED}");
@@ -93,14 +123,15 @@ impl Drop for Rank {
 }
 
 #[cfg_attr(not(target_os = "linux"), allow(unused, reason = "no job can be made there"))]
-fn supervise(index: usize, size: usize, doomed: &[usize]) {
+fn supervise(index: usize, size: usize, hosts: Option<&[u32]>, doomed: &[usize]) {
+    let plain = hosts.map(plain_variables);
     let job = Job::create(size).expect("a job can be made");
     let test = std::thread::current().name().expect("a test's thread has its name").to_owned();
     let start = |rank| {
         let (mut output, writer) = std::io::pipe().expect("a pipe can be made");
         let child = Command::new(std::env::current_exe().expect("the test binary has a path"))
             .args([&test, "--exact", "--nocapture", "--include-ignored", "--test-threads=1"])
-            .envs(job.environment(rank))
+            .envs(plain.as_ref().map_or_else(|| job.environment(rank), |plain| plain(rank)))
             .env(JOB_INDEX, index.to_string())
             .env(board::SUPERVISOR, std::process::id().to_string())
             .stdin(Stdio::null())

@@ -1,7 +1,7 @@
 //! Runs a test's body on each kind of world, and makes its data.
 
 use rankwise::{Error, ErrorKind, Result, World};
-use rankwise_testkit::{in_this_process, processes};
+use rankwise_testkit::{in_this_process, on_hosts, processes};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -10,6 +10,8 @@ pub enum Setup {
     Processes(usize),
     /// Processes, and threads in each.
     Hybrid(usize, usize),
+    /// The host of each process, and the threads in each.
+    Hosts(&'static [u32], usize),
 }
 
 /// Runs `body` on every rank. It must succeed on all.
@@ -28,6 +30,11 @@ pub fn run(setup: Setup, body: impl Fn(&World) -> Result<()> + Sync) {
             let world = rankwise::init().unwrap();
             world.threads(threads, body).map(drop).unwrap_or_else(fail);
         }),
+        Setup::Hosts(hosts, threads) => on_hosts(hosts, &[], || {
+            let world = rankwise::init().unwrap();
+            let outcome = if threads == 1 { body(&world) } else { world.threads(threads, body).map(drop) };
+            outcome.unwrap_or_else(fail);
+        }),
     }
 }
 
@@ -39,10 +46,11 @@ pub fn on_sizes(sizes: &[usize], body: impl Fn(&World) -> Result<()> + Sync) {
     }
 }
 
-/// Runs `body` on threads and processes of several sizes, and on a hybrid world.
+/// Runs `body` on threads and processes of several sizes, on a hybrid world, and across hosts.
 pub fn everywhere(body: impl Fn(&World) -> Result<()> + Sync) {
     on_sizes(&[1, 2, 3, 5], &body);
     run(Setup::Hybrid(3, 2), &body);
+    run(Setup::Hosts(&[0, 1, 0, 2, 1], 1), &body);
 }
 
 /// Runs `attempt` on three ranks, and tells rank 1 that it is the odd one out. All must get an error

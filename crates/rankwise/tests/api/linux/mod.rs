@@ -2,6 +2,7 @@
 
 mod children;
 mod deaths;
+mod hosts;
 mod launchers;
 mod loans;
 mod neighbour;
