@@ -1,7 +1,8 @@
 //! Jobs that span hosts. Here the hosts are processes that are told apart by a variable, and talk
 //! by TCP on loopback; `cargo xtask test cluster` has real launchers and cut links.
 
-use crate::support::{Setup, assert_error, entangle, noise, run, tree};
+use super::system::die;
+use crate::support::{Setup, assert_error, entangle, list, run, tree};
 use rankwise::ErrorKind::{InvalidArgument, Mismatch, RankFailed, Timeout};
 use rankwise::{Axis, World, op};
 use rankwise_testkit::{Board, on_hosts};
@@ -11,10 +12,6 @@ const UNEVEN: &[u32] = &[0, 0, 0, 1, 2, 2];
 const ROUND_ROBIN: &[u32] = &[0, 1, 2, 0, 1, 2, 0];
 /// More hosts than one stage of the relay reaches.
 const MANY: &[u32] = &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 9, 3];
-
-fn list(rank: usize, length: usize) -> Vec<u64> {
-    (0..length).map(|index| noise(rank, index)).collect()
-}
 
 fn check_collectives(world: &World, lengths: &[usize]) -> rankwise::Result<()> {
     let (rank, size) = (world.rank(), world.size());
@@ -31,12 +28,6 @@ fn check_collectives(world: &World, lengths: &[usize]) -> rankwise::Result<()> {
         assert!(uneven.into_iter().eq((0..size).flat_map(|rank| list(rank, length * rank / size))));
     }
     Ok(())
-}
-
-fn die() -> ! {
-    // SAFETY: it ends this process, which is what the test wants.
-    unsafe { libc::raise(libc::SIGKILL) };
-    unreachable!("the process has been killed")
 }
 
 #[test]
