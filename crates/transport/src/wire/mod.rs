@@ -2,6 +2,9 @@
 //!
 //! A wire knows nothing of groups or ranks. Processes are numbered as their launcher numbers them.
 
+#[cfg(any(unix, windows))]
+pub mod tcp;
+
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -56,6 +59,9 @@ pub trait Wire: Send {
     /// Cuts `process` off for good, as another has found it lost. The sink is not told.
     fn shun(&mut self, process: usize);
 
+    /// What is known of how `process` was lost, such as the addresses that were tried.
+    fn explain(&self, process: usize) -> Option<String>;
+
     /// Sends what is queued and hands over what has arrived. Says whether anything moved.
     ///
     /// Ranks spin on this. `expected` names the process that the caller most likely waits for; a
@@ -73,4 +79,15 @@ pub trait Wire: Send {
 
     /// Waits until all that was sent is safe from this process's exit, and says goodbye.
     fn close(&mut self);
+}
+
+/// Takes what arrives while a wire closes.
+#[cfg(any(unix, windows))]
+struct Discard;
+
+#[cfg(any(unix, windows))]
+impl Sink for Discard {
+    fn deliver(&mut self, _: usize, _: &Head, _: &[u8]) {}
+
+    fn lose(&mut self, _: usize, _: Loss) {}
 }
