@@ -2,6 +2,8 @@
 //!
 //! A wire knows nothing of groups or ranks. Processes are numbered as their launcher numbers them.
 
+#[cfg(unix)]
+pub mod mpi;
 #[cfg(any(unix, windows))]
 pub mod tcp;
 
