@@ -26,6 +26,7 @@ mod job;
 #[path = "job/unsupported.rs"]
 mod job;
 pub mod journal;
+pub mod launch;
 mod link;
 mod loan;
 mod mail;
