@@ -35,11 +35,20 @@ impl Host {
         Self::new(None, false, None, ranks)
     }
 
-    pub(crate) fn of_process(job: Option<Membership>, shares_memory: bool, network: Option<Arc<Network>>) -> Arc<Self> {
+    pub(crate) fn of_process(
+        job: Option<Membership>,
+        shares_memory: bool,
+        network: Option<Arc<Network>>,
+    ) -> Arc<Self> {
         Self::new(job, shares_memory, network, 1)
     }
 
-    fn new(job: Option<Membership>, shares_memory: bool, network: Option<Arc<Network>>, ranks: usize) -> Arc<Self> {
+    fn new(
+        job: Option<Membership>,
+        shares_memory: bool,
+        network: Option<Arc<Network>>,
+        ranks: usize,
+    ) -> Arc<Self> {
         job::watch_forks();
         let census = Census { ranks: (ranks as u32).into(), cores: allowed_cores().into() };
         Arc::new(Self { job, shares_memory, census, network, forks: job::forks() })

@@ -77,7 +77,11 @@ fn chosen_transport() -> Result<Option<Transport>, JoinError> {
         "shm" => Transport::Shm,
         "tcp" => Transport::Tcp,
         "mpi" => Transport::Mpi,
-        _ => return Err(refusal(format!("{TRANSPORT_VARIABLE} must be shm, tcp or mpi, not {value:?}"))),
+        _ => {
+            return Err(refusal(format!(
+                "{TRANSPORT_VARIABLE} must be shm, tcp or mpi, not {value:?}"
+            )));
+        }
     }))
 }
 
@@ -89,7 +93,10 @@ impl Link {
         if job::is_in_job() {
             return Membership::join()?.map(|job| under_own_launcher(job, transport)).transpose();
         }
-        launch::detect().map_err(refusal)?.map(|launch| under_other_launcher(&launch, transport)).transpose()
+        launch::detect()
+            .map_err(refusal)?
+            .map(|launch| under_other_launcher(&launch, transport))
+            .transpose()
     }
 }
 
@@ -103,7 +110,9 @@ fn first_link(
     let processes: Arc<[u32]> = (0..hosts.len() as u32).collect();
     let network = wire.map(|wire| Network::new(wire, rank as u32, hosts.into()));
     let host = Host::of_process(job, shares_memory, network.clone());
-    let ticket = host.job().map_or_else(|| Region::reserve(&host, processes.len()), |job| Ok(job.world()))?;
+    let ticket = host
+        .job()
+        .map_or_else(|| Region::reserve(&host, processes.len()), |job| Ok(job.world()))?;
     // SAFETY: the region was reserved for this size, and each rank is let in only once.
     let link = unsafe { Link::first(&host, ticket, 0, rank, &processes) }?;
     network.as_ref().map(Network::start).transpose()?;
@@ -113,7 +122,9 @@ fn first_link(
 fn under_own_launcher(job: Membership, transport: Option<Transport>) -> Result<Link, JoinError> {
     let (rank, size) = (job.rank(), job.size());
     match transport {
-        Some(Transport::Mpi) => Err(refusal("the mpi transport needs an MPI launcher, such as mpiexec or srun")),
+        Some(Transport::Mpi) => {
+            Err(refusal("the mpi transport needs an MPI launcher, such as mpiexec or srun"))
+        }
         Some(Transport::Tcp) if size > 1 => {
             let listener = Listener::bind(None, true)?;
             let cards = job.swap_cards(&listener.card()).map_err(refusal)?;
@@ -125,55 +136,88 @@ fn under_own_launcher(job: Membership, transport: Option<Transport>) -> Result<L
 }
 
 /// Has every process tell all the others how one step went, so that all fail together.
-fn compare(exchange: &mut dyn Exchange, own: Result<Vec<u8>, JoinError>) -> Result<Vec<Vec<u8>>, JoinError> {
+fn compare(
+    exchange: &mut dyn Exchange,
+    own: Result<Vec<u8>, JoinError>,
+) -> Result<Vec<Vec<u8>>, JoinError> {
     const LONGEST_REASON: usize = 400;
     let note = match &own {
         Ok(bytes) => [&[1], &bytes[..]].concat(),
-        Err(error) => [0].into_iter().chain(error.to_string().bytes().take(LONGEST_REASON)).collect(),
+        Err(error) => {
+            [0].into_iter().chain(error.to_string().bytes().take(LONGEST_REASON)).collect()
+        }
     };
     let notes = exchange.all_gather(&note);
     own?;
     let read = |(rank, note): (usize, Vec<u8>)| match note.split_first() {
         Some((1, bytes)) => Ok(bytes.to_vec()),
-        _ => Err(refusal(format!("rank {rank} could not join: {}", String::from_utf8_lossy(note.get(1..).unwrap_or_default())))),
+        _ => Err(refusal(format!(
+            "rank {rank} could not join: {}",
+            String::from_utf8_lossy(note.get(1..).unwrap_or_default())
+        ))),
     };
     notes?.into_iter().enumerate().map(read).collect()
 }
 
 /// Each process's host, which is numbered as its first process is.
-fn find_hosts(exchange: &mut dyn Exchange, launch: &Launch, transport: Option<Transport>) -> Result<Vec<u32>, JoinError> {
+fn find_hosts(
+    exchange: &mut dyn Exchange,
+    launch: &Launch,
+    transport: Option<Transport>,
+) -> Result<Vec<u32>, JoinError> {
     let settings = format!("Rankwise {}, transport {transport:?}", env!("CARGO_PKG_VERSION"));
     let name = std::env::var_os(HOST_VARIABLE).unwrap_or_default();
-    let identity = Sha256::new_with_prefix(launch::host_identity()).chain_update(name.as_encoded_bytes()).finalize();
+    let identity = Sha256::new_with_prefix(launch::host_identity())
+        .chain_update(name.as_encoded_bytes())
+        .finalize();
     let notes = compare(exchange, Ok([&identity[..], settings.as_bytes()].concat()))?;
-    let notes: Vec<_> = notes.iter().map(|note| note.split_at_checked(32).unwrap_or_default()).collect();
+    let notes: Vec<_> =
+        notes.iter().map(|note| note.split_at_checked(32).unwrap_or_default()).collect();
     if let Some(rank) = notes.iter().position(|note| note.1 != notes[0].1) {
         let [first, other] = [0, rank].map(|rank| String::from_utf8_lossy(notes[rank].1));
         return Err(refusal(format!("rank 0 has {first}, but rank {rank} has {other}")));
     }
     let mut firsts = std::collections::HashMap::new();
-    let hosts: Vec<u32> = (0..).zip(&notes).map(|(rank, note)| *firsts.entry(note.0).or_insert(rank)).collect();
+    let hosts: Vec<u32> =
+        (0..).zip(&notes).map(|(rank, note)| *firsts.entry(note.0).or_insert(rank)).collect();
     match transport {
         Some(Transport::Shm) if firsts.len() > 1 => Err(refusal(format!(
-            "{TRANSPORT_VARIABLE} is shm, but {} started this job on {} hosts", launch.launcher, firsts.len()
+            "{TRANSPORT_VARIABLE} is shm, but {} started this job on {} hosts",
+            launch.launcher,
+            firsts.len()
         ))),
         _ if !cfg!(target_os = "linux") => Ok((0..launch.size as u32).collect()),
-        Some(Transport::Tcp | Transport::Mpi) if firsts.len() == 1 => Ok((0..launch.size as u32).collect()),
+        Some(Transport::Tcp | Transport::Mpi) if firsts.len() == 1 => {
+            Ok((0..launch.size as u32).collect())
+        }
         _ => Ok(hosts),
     }
 }
 
 /// Joins the memory of this process's host, unless it is alone there.
-fn join_host(exchange: &mut dyn Exchange, rank: usize, hosts: &[u32]) -> Result<Option<Membership>, JoinError> {
-    let (first, neighbours) = (hosts[rank] as usize, hosts.iter().filter(|&&host| host == hosts[rank]).count());
-    let made = (neighbours > 1 && rank == first).then(|| job::Job::for_host(hosts.len(), neighbours)).transpose();
-    let address = made.as_ref().map(|job| job.as_ref().map(job::Job::address).unwrap_or_default().into_bytes());
-    let addresses = compare(exchange, address.map_err(|cause| refusal(format!("cannot make the host's memory: {cause}"))))?;
+fn join_host(
+    exchange: &mut dyn Exchange,
+    rank: usize,
+    hosts: &[u32],
+) -> Result<Option<Membership>, JoinError> {
+    let (first, neighbours) =
+        (hosts[rank] as usize, hosts.iter().filter(|&&host| host == hosts[rank]).count());
+    let made = (neighbours > 1 && rank == first)
+        .then(|| job::Job::for_host(hosts.len(), neighbours))
+        .transpose();
+    let address = made
+        .as_ref()
+        .map(|job| job.as_ref().map(job::Job::address).unwrap_or_default().into_bytes());
+    let addresses = compare(
+        exchange,
+        address.map_err(|cause| refusal(format!("cannot make the host's memory: {cause}"))),
+    )?;
     let address = String::from_utf8_lossy(&addresses[first]);
-    let (joined, outcome) = match (neighbours > 1).then(|| Membership::enter(&address, rank, hosts.len())) {
-        Some(Err(error)) => (None, Err(error)),
-        joined => (joined.and_then(|joined| joined.ok()?), Ok(Vec::new())),
-    };
+    let (joined, outcome) =
+        match (neighbours > 1).then(|| Membership::enter(&address, rank, hosts.len())) {
+            Some(Err(error)) => (None, Err(error)),
+            joined => (joined.and_then(|joined| joined.ok()?), Ok(Vec::new())),
+        };
     // The first process keeps its descriptor open until all have come in through it.
     compare(exchange, outcome).map(|_| joined)
 }
@@ -181,15 +225,21 @@ fn join_host(exchange: &mut dyn Exchange, rank: usize, hosts: &[u32]) -> Result<
 fn under_other_launcher(launch: &Launch, transport: Option<Transport>) -> Result<Link, JoinError> {
     let rank = launch.rank;
     if launch.size > MAX_RANKS {
-        return Err(refusal(format!("{} started {} ranks, and the limit is {MAX_RANKS}", launch.launcher, launch.size)));
+        return Err(refusal(format!(
+            "{} started {} ranks, and the limit is {MAX_RANKS}",
+            launch.launcher, launch.size
+        )));
     }
     let place = |exchange: &mut dyn Exchange| {
         let hosts = find_hosts(exchange, launch, transport)?;
-        let (job, spans_hosts) = (join_host(exchange, rank, &hosts)?, hosts.iter().any(|&host| host != 0));
+        let (job, spans_hosts) =
+            (join_host(exchange, rank, &hosts)?, hosts.iter().any(|&host| host != 0));
         Ok::<_, JoinError>((hosts, job, spans_hosts))
     };
     #[cfg(unix)]
-    if transport == Some(Transport::Mpi) || (transport.is_none() && launch.is_mpi && !launch.on_one_host) {
+    if transport == Some(Transport::Mpi)
+        || (transport.is_none() && launch.is_mpi && !launch.on_one_host)
+    {
         launch.claim().map_err(refusal)?;
         match crate::wire::mpi::Mpi::start(rank, launch.size) {
             Ok(mut mpi) => {
@@ -207,7 +257,10 @@ fn under_other_launcher(launch: &Launch, transport: Option<Transport>) -> Result
         return first_link(rank, hosts, (job, true), None);
     }
     let listener = Listener::bind(meeting.route, launch.on_one_host);
-    let card = listener.as_ref().map(Listener::card).map_err(|cause| refusal(format!("cannot listen: {cause}")));
+    let card = listener
+        .as_ref()
+        .map(Listener::card)
+        .map_err(|cause| refusal(format!("cannot listen: {cause}")));
     let cards = compare(&mut *meeting.exchange, card)?;
     first_link(rank, hosts, (job, true), Some(listener?.open(rank, cards, meeting.secret)?))
 }

@@ -25,6 +25,7 @@ mod job;
 #[cfg(not(target_os = "linux"))]
 #[path = "job/unsupported.rs"]
 mod job;
+mod joining;
 pub mod journal;
 pub mod launch;
 mod link;
@@ -32,7 +33,6 @@ mod loan;
 mod mail;
 mod network;
 mod note;
-mod joining;
 mod protocol;
 mod rank_set;
 mod region;
@@ -50,14 +50,14 @@ pub use commons::Commons;
 pub use departure::{Departure, Report};
 pub use endpoint::Endpoint;
 pub use host::Host;
-pub use joining::{JoinError, TRANSPORT_VARIABLE};
 pub use job::Job;
 #[cfg(target_os = "linux")]
 pub use job::signal_name;
+pub use joining::{JoinError, TRANSPORT_VARIABLE};
 pub use link::Link;
-pub use network::FarCounter;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
 pub use mail::{BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Outbox, Record};
+pub use network::FarCounter;
 pub use region::{LANES, POST_BYTES, ROUNDS};
 pub use segment::Ticket;
 pub use spread::spread;

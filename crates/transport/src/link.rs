@@ -4,11 +4,11 @@ use crate::departure::Departure;
 use crate::endpoint::Endpoint;
 use crate::host::Host;
 use crate::network::{Far, User};
-use sha2::{Digest, Sha256};
 use crate::protocol::{Bell, Status, fence, settle};
 use crate::region::Region;
 use crate::segment::Ticket;
 use crate::wait::Waiter;
+use sha2::{Digest, Sha256};
 use std::io;
 use std::ptr::NonNull;
 use std::sync::Arc;
@@ -88,15 +88,23 @@ impl Link {
     }
 
     pub(crate) fn name(&self, occasion: u64, members: &[usize]) -> u64 {
-        let words = [self.id, occasion].into_iter().chain(members.iter().map(|&member| member as u64));
-        let digest = words.fold(Sha256::new(), |hash, word| hash.chain_update(word.to_le_bytes())).finalize();
+        let words =
+            [self.id, occasion].into_iter().chain(members.iter().map(|&member| member as u64));
+        let digest = words
+            .fold(Sha256::new(), |hash, word| hash.chain_update(word.to_le_bytes()))
+            .finalize();
         u64::from_le_bytes(*digest.first_chunk().expect("it has 32 bytes"))
     }
 
     /// # Safety
     ///
     /// As for [`Link::subgroup`].
-    pub(crate) unsafe fn descendant(&self, ticket: Ticket, id: u64, members: &[usize]) -> io::Result<Self> {
+    pub(crate) unsafe fn descendant(
+        &self,
+        ticket: Ticket,
+        id: u64,
+        members: &[usize],
+    ) -> io::Result<Self> {
         let rank = members.iter().position(|&member| member == self.rank);
         let rank = rank.ok_or_else(|| io::Error::other("this rank has ended"))?;
         let near = members.iter().filter(|&&member| !self.is_far(member)).count();
@@ -116,21 +124,36 @@ impl Link {
         rank: usize,
         processes: &Arc<[u32]>,
     ) -> io::Result<Self> {
-        let near = processes.iter().filter(|&&process| host.of(process) == host.of(processes[rank])).count();
+        let near = processes
+            .iter()
+            .filter(|&&process| host.of(process) == host.of(processes[rank]))
+            .count();
         // SAFETY: the caller's promise.
         let region = unsafe { Region::attach(host, ticket, processes.len(), near) }?;
         let endpoint = Endpoint::new(region.clone(), rank, Arc::clone(processes));
         Ok(Self::new(region, endpoint, id, rank, (0..processes.len()).collect()))
     }
 
-    fn new(region: Region, endpoint: Arc<Endpoint>, id: u64, rank: usize, members: Box<[usize]>) -> Self {
-        let processes: Box<[u32]> = members.iter().map(|&number| endpoint.process(number)).collect();
+    fn new(
+        region: Region,
+        endpoint: Arc<Endpoint>,
+        id: u64,
+        rank: usize,
+        members: Box<[usize]>,
+    ) -> Self {
+        let processes: Box<[u32]> =
+            members.iter().map(|&number| endpoint.process(number)).collect();
         let hosts = processes.iter().map(|&process| region.host().of(process)).collect();
         let bells = members.iter().map(|&number| NonNull::from(endpoint.bell(number))).collect();
         let (far, _network) = (None, region.host().network().map(User::new));
-        let mut link = Self { region, endpoint, rank, members, processes, hosts, bells, id, far, _network };
+        let mut link =
+            Self { region, endpoint, rank, members, processes, hosts, bells, id, far, _network };
         let regions = [&link.region, link.endpoint.first()];
-        link.far = link.host().network().and_then(|network| Far::new(network, id, regions, &link)).map(Box::new);
+        link.far = link
+            .host()
+            .network()
+            .and_then(|network| Far::new(network, id, regions, &link))
+            .map(Box::new);
         link
     }
 
@@ -323,7 +346,8 @@ impl Link {
     /// Tells the launcher, if there is one, of the error with which this member is about to give up.
     pub fn tell_launcher(&self, error: &str, culprit: Option<usize>) {
         let host = self.host();
-        if let Some(job) = host.launcher().filter(|_| !host.is_inherited() && !self.has_left(self.rank))
+        if let Some(job) =
+            host.launcher().filter(|_| !host.is_inherited() && !self.has_left(self.rank))
         {
             job.note_error(error, culprit.map(|member| self.processes[member] as usize));
         }

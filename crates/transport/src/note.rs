@@ -30,6 +30,7 @@ impl Note {
 
     pub fn read_bytes(&self) -> Option<Vec<u8>> {
         let length = self.length.load(Acquire) as usize;
-        (length > 0).then(|| self.bytes.iter().take(length).map(|cell| cell.load(Relaxed)).collect())
+        (length > 0)
+            .then(|| self.bytes.iter().take(length).map(|cell| cell.load(Relaxed)).collect())
     }
 }

@@ -133,7 +133,12 @@ impl Region {
     /// # Safety
     ///
     /// The ticket was reserved on this host for `size` members, and is used at most `holds` times.
-    pub unsafe fn attach(host: &Arc<Host>, ticket: Ticket, size: usize, holds: usize) -> io::Result<Self> {
+    pub unsafe fn attach(
+        host: &Arc<Host>,
+        ticket: Ticket,
+        size: usize,
+        holds: usize,
+    ) -> io::Result<Self> {
         let offsets = Offsets::new(size);
         // SAFETY: the caller's promise.
         let hold = Arc::new(unsafe { Common::attach(host, ticket, offsets.total(), holds) }?);

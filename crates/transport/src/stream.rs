@@ -271,9 +271,12 @@ impl Streams {
     /// Whether some of a stream to or from `member` has yet to cross.
     pub fn is_crossing(&self, member: usize) -> bool {
         let unsent = |outlet: &Outlet| {
-            outlet.end.next < outlet.end.chunks && self.readers[outlet.readers.clone()].iter().any(|r| r.0 == member)
+            outlet.end.next < outlet.end.chunks
+                && self.readers[outlet.readers.clone()].iter().any(|r| r.0 == member)
         };
-        let awaited = |inlet: &Inlet| inlet.writer == member && self.count(inlet.end.filled) < inlet.end.chunks;
+        let awaited = |inlet: &Inlet| {
+            inlet.writer == member && self.count(inlet.end.filled) < inlet.end.chunks
+        };
         self.outlets.iter().any(unsent) || self.inlets.iter().any(awaited)
     }
 
@@ -296,7 +299,8 @@ impl Streams {
         {
             let offset = slot.addr() - link.region.staging(link.rank()).addr();
             // SAFETY: a slot holds that much, and only this member writes it.
-            let chunk = unsafe { std::slice::from_raw_parts(slot, bytes.min(self.rings.slot_bytes)) };
+            let chunk =
+                unsafe { std::slice::from_raw_parts(slot, bytes.min(self.rings.slot_bytes)) };
             return far.send_chunk(reader, (self.call, end.outlet, end.next), offset, chunk);
         }
         // SAFETY: the counter lies in the link's region.

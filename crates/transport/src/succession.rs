@@ -86,13 +86,16 @@ impl Link {
             // SAFETY: the caller's promise.
             return unsafe { far.recover(self) };
         }
-        let survivors: Vec<_> = (0..self.size()).filter(|&m| self.near_status(m) < Status::Finished).collect();
+        let survivors: Vec<_> =
+            (0..self.size()).filter(|&m| self.near_status(m) < Status::Finished).collect();
         if self.region.succession().heir.load(Acquire) == 0 {
             let is_late = |&member: &usize| self.region.standing(member).get() < Status::Recovering;
             let late: Vec<_> = survivors.iter().copied().filter(is_late).collect();
             match survivors.first() {
                 _ if !late.is_empty() => return Ok(Recovery::Awaits(late)),
-                Some(&lowest) if lowest != self.rank() => return Ok(Recovery::Awaits(vec![lowest])),
+                Some(&lowest) if lowest != self.rank() => {
+                    return Ok(Recovery::Awaits(vec![lowest]));
+                }
                 _ => {}
             }
         }
@@ -124,7 +127,8 @@ impl Link {
             }
         }
         let will = &self.region.seat(heir.load(Acquire) as usize - 1).will;
-        let (ticket, survivors) = (Ticket(will.ticket.load(Relaxed)), will.survivors.read(self.size()));
+        let (ticket, survivors) =
+            (Ticket(will.ticket.load(Relaxed)), will.survivors.read(self.size()));
         // Survivors may have completed different calls, and a group is recovered only once.
         let id = self.name(u64::MAX, &survivors);
         // SAFETY: the heir reserved the ticket for these survivors, and each comes here once.

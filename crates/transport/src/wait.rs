@@ -94,7 +94,9 @@ impl<'a> Alarm<'a> {
 
     /// Sleeps until woken, for a few hundredths of a second at most.
     pub fn sleep(self) {
-        let sleep = |most: Duration| self.endpoint.bell(self.endpoint.number()).sleep(self.armed, most.min(TICK));
+        let sleep = |most: Duration| {
+            self.endpoint.bell(self.endpoint.number()).sleep(self.armed, most.min(TICK))
+        };
         match self.endpoint.host().network() {
             Some(network) => network.while_asleep(sleep),
             None => sleep(TICK),

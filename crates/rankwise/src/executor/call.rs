@@ -107,7 +107,9 @@ impl<'r, 'a> Call<'r, 'a> {
     /// rank on another host had come when it died, but only what is still to cross matters.
     pub fn is_missed(&self, link: &Link, member: &Member, peer: usize) -> bool {
         link.completed(peer) < self.number
-            && !(self.stage == Stage::Transferring && link.is_far(peer) && !member.transfer.is_crossing(peer))
+            && !(self.stage == Stage::Transferring
+                && link.is_far(peer)
+                && !member.transfer.is_crossing(peer))
     }
 
     /// Has other hosts tell which of their ranks are missing, and whether those have left.

@@ -36,7 +36,11 @@ pub(super) fn propose(
     let (post, terms) = (Post(link.draft(rank, call, 0)), &mut member.terms);
     (terms.head, terms.ragged) = (Head::of(request), request.ragged_axis());
     let complaint = state(link, request, terms).err();
-    link.measure(call, 0, if complaint.is_some() { Terms::EXTENTS } else { terms.words() } * size_of::<u64>());
+    link.measure(
+        call,
+        0,
+        if complaint.is_some() { Terms::EXTENTS } else { terms.words() } * size_of::<u64>(),
+    );
     match complaint {
         None => member.terms.form.flags |= offer(link, member, request, call),
         Some(_) => terms.form = Form::new(None, None, 0),
@@ -170,7 +174,8 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
         link.measure(call, 0, words * size_of::<u64>());
         let size = request.moved_size(element);
         let bytes = input.len.saturating_mul(size);
-        let limit = |lendable| carry_limit(request.collective, link.size(), link.host_count(), lendable);
+        let limit =
+            |lendable| carry_limit(request.collective, link.size(), link.host_count(), lendable);
         let small = bytes <= limit(true)
             || (bytes <= limit(false) && !member.transfer.is_lendable(link, input));
         // Later rounds carry partial results, which may be twice as wide.

@@ -163,9 +163,13 @@ impl Transfer {
             };
             let wanted =
                 chunk_bytes(bytes / plan.parts / if collective.splits() { size } else { 1 }, hosts);
-            let Some(rings) =
-                Rings::new(size, plan.outlet_limit, width, wanted, terms.has(flag::CROWDED) || link.spans_hosts())
-            else {
+            let Some(rings) = Rings::new(
+                size,
+                plan.outlet_limit,
+                width,
+                wanted,
+                terms.has(flag::CROWDED) || link.spans_hosts(),
+            ) else {
                 continue;
             };
             let streams = !(plan.inlets.is_empty() && plan.outlets.is_empty());

@@ -122,7 +122,8 @@ impl<M: DerefMut<Target = Member>> Task for Running<'_, '_, M> {
         if link.spans_hosts() && waited >= ENQUIRY {
             self.call.enquire(link, member);
         }
-        self.group.departure_among(0..link.size(), |peer, _| self.call.is_missed(link, member, peer))
+        self.group
+            .departure_among(0..link.size(), |peer, _| self.call.is_missed(link, member, peer))
     }
 
     /// Once all have begun a call, it moves for as long as they run.

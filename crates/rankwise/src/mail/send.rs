@@ -152,10 +152,11 @@ impl Task for Send<'_> {
     #[inline]
     fn advance(&mut self) -> Result<Progress> {
         let (link, mut office) = (&self.group.link, self.group.office());
-        if link.has_left(self.to) && !self.sealed {
-            if let Some(error) = self.inspect(Duration::ZERO) {
-                return Err(error.while_in(self.describe()));
-            }
+        if link.has_left(self.to)
+            && !self.sealed
+            && let Some(error) = self.inspect(Duration::ZERO)
+        {
+            return Err(error.while_in(self.describe()));
         }
         let outgoing = &mut office.outgoing[self.to];
         if outgoing.ended + 1 < self.number {

@@ -190,7 +190,8 @@ impl Engine {
     }
 
     fn poll(&self) {
-        if let Some(entry) = lock(&self.entries).iter().find(|entry| entry.group.link.spans_hosts()) {
+        if let Some(entry) = lock(&self.entries).iter().find(|entry| entry.group.link.spans_hosts())
+        {
             entry.group.link.poll(None);
         }
     }

@@ -60,13 +60,21 @@ impl Counter {
         match &self.0 {
             Kept::Near(memory) if !memory.is_inherited() => {
                 // SAFETY: the memory holds `WORDS` aligned words, and is only ever used as atomics.
-                let word = |index| unsafe { AtomicU64::from_ptr(memory.start().cast::<u64>().add(index)) };
+                let word =
+                    |index| unsafe { AtomicU64::from_ptr(memory.start().cast::<u64>().add(index)) };
                 Ok(near(word(0), word(Self::WORDS - 1)))
             }
-            Kept::Far(counter) if !counter.is_inherited() => counter.update(amount, stop).map(far).map_err(|left| {
-                let how = if let Departure::Failed(how) = left { how } else { "has finished".into() };
-                Error::new(ErrorKind::RankFailed, Some(0), format!("rank 0, which keeps the counter, {how}"))
-            }),
+            Kept::Far(counter) if !counter.is_inherited() => {
+                counter.update(amount, stop).map(far).map_err(|left| {
+                    let how =
+                        if let Departure::Failed(how) = left { how } else { "has finished".into() };
+                    Error::new(
+                        ErrorKind::RankFailed,
+                        Some(0),
+                        format!("rank 0, which keeps the counter, {how}"),
+                    )
+                })
+            }
             _ => Err(forked()),
         }
     }
@@ -118,12 +126,14 @@ impl World {
         let keeper = [root].into_iter().chain(0..self.size()).find(|&rank| !link.is_far(rank));
         let keeper = keeper.expect("this rank is here");
         // SAFETY: the keeper reserved the ticket for that size, and each rank comes here once.
-        let attach = |ticket| unsafe { Commons::attach(link, Ticket(ticket), bytes) }.map_err(give_up);
+        let attach =
+            |ticket| unsafe { Commons::attach(link, Ticket(ticket), bytes) }.map_err(give_up);
         let ticket = (self.rank() == keeper).then(|| Commons::reserve(link, bytes)).transpose();
         let ticket = ticket.map_err(give_up)?.map(|ticket| ticket.0);
         let own = ticket.map(attach).transpose()?;
         fill(own.as_ref().map(Commons::start)).map_err(|error| self.group.fail(error))?;
-        let tickets = self.share_words(operation, operation == Operation::Share, &[ticket.unwrap_or(0)])?;
+        let tickets =
+            self.share_words(operation, operation == Operation::Share, &[ticket.unwrap_or(0)])?;
         own.map_or_else(|| attach(tickets[keeper]), Ok)
     }
 
@@ -162,10 +172,12 @@ impl World {
                 unsafe { Elements::of(input).copy_to(start.cast()) };
             }
             if self.group.link.spans_hosts()
-                && let (Some(keepers), Some(start)) = (self.divide(operation, start.map(|_| 0), (!is_root).into())?, start)
+                && let (Some(keepers), Some(start)) =
+                    (self.divide(operation, start.map(|_| 0), (!is_root).into())?, start)
             {
                 // SAFETY: as above.
-                keepers.broadcast_in_place(unsafe { std::slice::from_raw_parts_mut(start, bytes) }, 0)?;
+                let copy = unsafe { std::slice::from_raw_parts_mut(start, bytes) };
+                keepers.broadcast_in_place(copy, 0)?;
             }
             Ok(())
         })?;
@@ -193,7 +205,8 @@ impl World {
     /// ```
     #[track_caller]
     pub fn counter(&self) -> Result<Counter> {
-        let memory = self.commons(Operation::Counter, Counter::WORDS * size_of::<u64>(), 0, |_| Ok(()))?;
+        let memory =
+            self.commons(Operation::Counter, Counter::WORDS * size_of::<u64>(), 0, |_| Ok(()))?;
         Ok(Counter(FarCounter::new(&self.group.link).map_or(Kept::Near(memory), Kept::Far)))
     }
 }

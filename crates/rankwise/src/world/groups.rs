@@ -45,7 +45,8 @@ impl World {
     /// Makes a group of the ranks on each host. A collective.
     #[track_caller]
     pub fn split_by_host(&self) -> Result<World> {
-        self.divide(Operation::SplitByHost, Some(self.group.link.hosts()[self.rank()] as usize), 0).map(given)
+        self.divide(Operation::SplitByHost, Some(self.group.link.hosts()[self.rank()] as usize), 0)
+            .map(given)
     }
 
     /// Makes a group of the same ranks, in which a library's calls cannot meet its caller's. A
@@ -85,10 +86,12 @@ impl World {
         members.sort_by_key(|&peer| wishes[peer][2]);
 
         let keeper = members.iter().copied().find(|&member| !link.is_far(member));
-        let ticket = if keeper == Some(rank) { link.reserve(members.len()).map_err(give_up)?.0 } else { 0 };
+        let ticket =
+            if keeper == Some(rank) { link.reserve(members.len()).map_err(give_up)?.0 } else { 0 };
         let tickets = self.share_words(operation, true, &[ticket])?;
         // SAFETY: the first member on this host reserved the ticket, and each comes here once.
-        let joined = keeper.map(|keeper| unsafe { link.subgroup(Ticket(tickets[keeper]), &members) });
+        let joined =
+            keeper.map(|keeper| unsafe { link.subgroup(Ticket(tickets[keeper]), &members) });
         let group = joined
             .transpose()
             .map_err(give_up)?

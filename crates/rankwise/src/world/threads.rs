@@ -93,7 +93,8 @@ impl World {
         let request = Request { operation, objection, ..sending(Collective::AllGather, &words) };
         let tickets: Array2<u64> = given(self.run_fresh(request)?);
         // SAFETY: this host's first rank reserved the ticket for this size, and each comes here once.
-        let links = unsafe { link.multiply(Ticket(tickets[[keeper, 0]]), count) }.map_err(give_up)?;
+        let links =
+            unsafe { link.multiply(Ticket(tickets[[keeper, 0]]), count) }.map_err(give_up)?;
         // A peer can fail a call that succeeds here, and the new world would wait for it for ever.
         // After a second call each peer is known to hold its links, and so to be able to end them.
         self.barrier_in(operation).inspect_err(|error| {

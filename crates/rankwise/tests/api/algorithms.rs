@@ -122,7 +122,17 @@ fn force(world: &World, algorithm: Algorithm) {
 #[test]
 fn every_algorithm_matches_the_interpreter() {
     use Setup::*;
-    for setup in [Threads(1), Threads(2), Threads(5), Processes(2), Processes(3), Hybrid(2, 3), Hosts(&[0, 1], 1), Hosts(&[0, 0, 0, 1, 2], 1), Hosts(&[0, 1, 0], 2)] {
+    for setup in [
+        Threads(1),
+        Threads(2),
+        Threads(5),
+        Processes(2),
+        Processes(3),
+        Hybrid(2, 3),
+        Hosts(&[0, 1], 1),
+        Hosts(&[0, 0, 0, 1, 2], 1),
+        Hosts(&[0, 1, 0], 2),
+    ] {
         run(setup, |world| {
             Algorithm::ALL.into_iter().try_for_each(|algorithm| {
                 force(world, algorithm);
@@ -161,7 +171,12 @@ fn carried_calls_match_the_interpreter() {
 #[test]
 fn every_algorithm_works_in_place_and_rounds_small_floats_once() {
     let value = |rank, index| f16::from_f32((noise(rank, index) >> 52) as f32 / 777.0);
-    for setup in [Setup::Processes(2), Setup::Processes(11), Setup::Threads(19), Setup::Hosts(&[0, 0, 1, 1, 1, 2, 0], 1)] {
+    for setup in [
+        Setup::Processes(2),
+        Setup::Processes(11),
+        Setup::Threads(19),
+        Setup::Hosts(&[0, 0, 1, 1, 1, 2, 0], 1),
+    ] {
         run(setup, |world| {
             let (rank, size) = (world.rank(), world.size());
             let expected = |ranks: usize, length: usize| {

@@ -32,7 +32,8 @@ pub fn run(setup: Setup, body: impl Fn(&World) -> Result<()> + Sync) {
         }),
         Setup::Hosts(hosts, threads) => on_hosts(hosts, &[], || {
             let world = rankwise::init().unwrap();
-            let outcome = if threads == 1 { body(&world) } else { world.threads(threads, body).map(drop) };
+            let outcome =
+                if threads == 1 { body(&world) } else { world.threads(threads, body).map(drop) };
             outcome.unwrap_or_else(fail);
         }),
     }

@@ -32,9 +32,17 @@ impl Job {
         }
         let file = MemoryFile::create(control::head_bytes(size))?;
         let mut random = [0u64; 5];
-        rustix::rand::getrandom(bytemuck::bytes_of_mut(&mut random), rustix::rand::GetRandomFlags::empty())?;
+        rustix::rand::getrandom(
+            bytemuck::bytes_of_mut(&mut random),
+            rustix::rand::GetRandomFlags::empty(),
+        )?;
         let control = file.control();
-        control.secret.iter().chain([&control.token]).zip(random).for_each(|(word, bits)| word.store(bits, Relaxed));
+        control
+            .secret
+            .iter()
+            .chain([&control.token])
+            .zip(random)
+            .for_each(|(word, bits)| word.store(bits, Relaxed));
         control.version.store(control::version(), Relaxed);
         control.launcher.store(std::process::id(), Relaxed);
         control.size.store(size as u32, Relaxed);

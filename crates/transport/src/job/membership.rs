@@ -79,7 +79,7 @@ fn place() -> Result<(usize, usize), JoinError> {
 /// The job's file, this process's rank and the job's size, without taking the rank's place.
 pub(crate) fn visit() -> Option<(MemoryFile, usize, usize)> {
     let (rank, size) = place().ok()?;
-    Some((open(size).ok()?, rank, size))
+    Some((open(&std::env::var(JOB_VARIABLE).ok()?, size).ok()?, rank, size))
 }
 
 fn descends_from(ancestor: u32) -> bool {
@@ -170,8 +170,12 @@ impl Membership {
                 let death = self.death(rank);
                 match (self.last_words(rank).card.read_bytes(), death) {
                     (Some(card), _) => return Ok(card),
-                    (None, Some(Departure::Failed(how))) => return Err(format!("rank {rank} {how} before it joined")),
-                    (None, Some(_)) => return Err(format!("rank {rank} finished before it joined")),
+                    (None, Some(Departure::Failed(how))) => {
+                        return Err(format!("rank {rank} {how} before it joined"));
+                    }
+                    (None, Some(_)) => {
+                        return Err(format!("rank {rank} finished before it joined"));
+                    }
                     (None, None) => waiter.doze(),
                 }
             }

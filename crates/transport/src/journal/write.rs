@@ -52,7 +52,7 @@ impl Recording {
 
     /// How `endpoint` signs its journal.
     pub fn author(&self, endpoint: &Endpoint) -> Author {
-        let private = endpoint.host().job().is_none();
+        let private = endpoint.host().launcher().is_none();
         let first_process = if private { self.process } else { endpoint.process(0) };
         let world =
             WorldId { private: private.into(), size: endpoint.ranks() as u32, first_process };

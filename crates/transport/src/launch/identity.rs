@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 pub fn host_identity() -> [u8; 32] {
     static UNIQUE: LazyLock<u64> = LazyLock::new(|| RandomState::new().hash_one(0));
     let alone = || format!("process {} {}", std::process::id(), *UNIQUE);
-    secret::digest(&surroundings().unwrap_or_else(alone))
+    secret::digest(surroundings().unwrap_or_else(alone))
 }
 
 /// Containers share a boot id and may share a host name and a file system, so namespaces count too.

@@ -23,10 +23,21 @@ impl Parcel {
         bytemuck::zeroed_box()
     }
 
-    pub fn reserve(&mut self, link: &Link, reader: usize, length: usize, spill: bool) -> Option<Record> {
+    pub fn reserve(
+        &mut self,
+        link: &Link,
+        reader: usize,
+        length: usize,
+        spill: bool,
+    ) -> Option<Record> {
         assert!(length <= BODY_BYTES);
         let (label, far) = (self.0.as_mut_ptr(), link.way_to(reader).expect("it is far"));
-        (spill || !far.is_choked(reader, BACKLOG)).then(|| Record { label, body: label.wrapping_add(LINE), length, end: 0 })
+        (spill || !far.is_choked(reader, BACKLOG)).then(|| Record {
+            label,
+            body: label.wrapping_add(LINE),
+            length,
+            end: 0,
+        })
     }
 
     pub fn send(&self, link: &Link, reader: usize, record: Record) {
@@ -50,7 +61,9 @@ impl Feed {
         let (label, body) = whole.ok_or(io::ErrorKind::InvalidData)?;
         let record = match ring.reserve(body.len()) {
             Some(record) => record,
-            None => ring.succeed(region.host(), true).map(|()| ring.reserve(body.len()).expect("it is empty"))?,
+            None => ring
+                .succeed(region.host(), true)
+                .map(|()| ring.reserve(body.len()).expect("it is empty"))?,
         };
         // SAFETY: the record has room for both.
         unsafe {

@@ -12,9 +12,9 @@ mod ring;
 use crate::link::Link;
 use crate::network::{Frame, Kind};
 use crate::protocol::Status;
+use crate::region::{Line, Region};
 pub(crate) use far::Feed;
 use far::Parcel;
-use crate::region::{Line, Region};
 use ledger::Account;
 pub use ledger::HELD_BYTES;
 pub(crate) use ledger::Ledger;
@@ -194,7 +194,9 @@ impl Inbox {
         let before = credited.load(Relaxed);
         let number = before + ledger::charge_for(bytes);
         credited.store(number, Relaxed);
-        if let Some(far) = link.way_to(self.writer).filter(|_| before / far::CREDIT != number / far::CREDIT) {
+        if let Some(far) =
+            link.way_to(self.writer).filter(|_| before / far::CREDIT != number / far::CREDIT)
+        {
             far.send(self.writer, Frame { number, ..Frame::new(Kind::Credit) }, &[]);
         }
     }
@@ -225,7 +227,8 @@ impl Link {
     pub unsafe fn close_mail(&self, readers: &[usize]) {
         self.far().inspect(|far| far.stop_feeds());
         let gone = |peer: usize| {
-            self.is_far(peer) || self.region.standing(peer).get() >= Status::Finished
+            self.is_far(peer)
+                || self.region.standing(peer).get() >= Status::Finished
                 || self.endpoint().is_dead(self.members()[peer])
         };
         let incoming = (0..self.size()).map(|writer| (writer, self.rank(), writer));

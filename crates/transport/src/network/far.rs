@@ -27,11 +27,17 @@ pub(crate) struct Far {
 
 impl Far {
     /// `None` if all the members are on this host.
-    pub fn new(network: &Arc<Network>, id: u64, regions: [&Region; 2], link: &Link) -> Option<Self> {
+    pub fn new(
+        network: &Arc<Network>,
+        id: u64,
+        regions: [&Region; 2],
+        link: &Link,
+    ) -> Option<Self> {
         let (rank, hosts, processes) = (link.rank(), link.hosts(), link.processes());
         let is_far: Box<[bool]> = hosts.iter().map(|&host| host != hosts[rank]).collect();
         let first_far = processes[is_far.iter().position(|&far| far)?];
-        let partner = Some(first_far).filter(|&only| (0..hosts.len()).all(|m| !is_far[m] || processes[m] == only));
+        let partner = Some(first_far)
+            .filter(|&only| (0..hosts.len()).all(|m| !is_far[m] || processes[m] == only));
         let mut core = network.core();
         let route = core.board.routes.entry(id).or_insert_with(|| {
             let roll = Roll {
@@ -44,12 +50,26 @@ impl Far {
                 has_left: hosts.iter().map(|_| AtomicBool::new(false)).collect(),
                 is_far,
             };
-            Route { roll: Arc::new(roll), links: 0, hearsay: Default::default(), feeds: Default::default() }
+            Route {
+                roll: Arc::new(roll),
+                links: 0,
+                hearsay: Default::default(),
+                feeds: Default::default(),
+            }
         });
         route.links += 1;
-        let (roll, relay) = (Arc::clone(&route.roll), Relay::new(hosts, processes, rank).map(Mutex::new));
+        let (roll, relay) =
+            (Arc::clone(&route.roll), Relay::new(hosts, processes, rank).map(Mutex::new));
         let hosts = hosts.iter().collect::<std::collections::HashSet<_>>().len();
-        Some(Self { roll, rank, hosts, relay, recovery: Mutex::default(), partner, user: User::new(network) })
+        Some(Self {
+            roll,
+            rank,
+            hosts,
+            relay,
+            recovery: Mutex::default(),
+            partner,
+            user: User::new(network),
+        })
     }
 
     pub(super) fn network(&self) -> &Network {
@@ -85,7 +105,13 @@ impl Far {
     }
 
     /// Sends `frame` from this member to each process that has far members and is `wanted`.
-    pub(super) fn send_all(&self, core: &mut Core, frame: Frame, body: &[u8], wanted: impl Fn(&Core, u32) -> bool) {
+    pub(super) fn send_all(
+        &self,
+        core: &mut Core,
+        frame: Frame,
+        body: &[u8],
+        wanted: impl Fn(&Core, u32) -> bool,
+    ) {
         let far = (0..self.roll.processes.len()).filter(|&member| self.is_far(member));
         let mut processes: Vec<_> = far.map(|member| self.roll.processes[member]).collect();
         processes.sort_unstable();
@@ -107,18 +133,43 @@ impl Far {
     }
 
     /// Sends chunk `count` of an outlet, which lies at `offset` of this member's staging.
-    pub fn send_chunk(&self, reader: usize, (call, outlet, count): (u64, usize, usize), offset: usize, chunk: &[u8]) {
+    pub fn send_chunk(
+        &self,
+        reader: usize,
+        (call, outlet, count): (u64, usize, usize),
+        offset: usize,
+        chunk: &[u8],
+    ) {
         for (index, part) in chunk.chunks(FRAME_BYTES).enumerate() {
             let (start, frame) = (index * FRAME_BYTES, Frame::new(Kind::Chunk));
             let second = if start + part.len() == chunk.len() { count as u32 } else { 0 };
-            self.send(reader, Frame { index: outlet, number: call, first: (offset + start) as u32, second, ..frame }, part);
+            self.send(
+                reader,
+                Frame {
+                    index: outlet,
+                    number: call,
+                    first: (offset + start) as u32,
+                    second,
+                    ..frame
+                },
+                part,
+            );
         }
     }
 
     /// Tells `writer` that `count` chunks of its outlet have been read.
-    pub fn send_read(&self, writer: usize, (call, outlet, count): (u64, usize, usize), lane: Option<usize>) {
+    pub fn send_read(
+        &self,
+        writer: usize,
+        (call, outlet, count): (u64, usize, usize),
+        lane: Option<usize>,
+    ) {
         let (first, second) = (lane.map_or(NO_LANE, |lane| lane as u32), count as u32);
-        self.send(writer, Frame { index: outlet, number: call, first, second, ..Frame::new(Kind::Read) }, &[]);
+        self.send(
+            writer,
+            Frame { index: outlet, number: call, first, second, ..Frame::new(Kind::Read) },
+            &[],
+        );
     }
 
     /// Tells the far members that this one has left, in the way that its seat says.
@@ -127,13 +178,22 @@ impl Far {
         // A plain end is news only to those who wait for it, and they have asked by then. On a
         // wire that cannot tell when a process has ended, they might ask too late.
         let everyone = !body.is_empty() || !self.network().survives_loss;
-        let knows = |core: &Core, process| core.wire.as_ref().is_some_and(|wire| wire.knows(process as usize));
-        self.send_all(&mut self.core(), frame, &body, |core, process| everyone || knows(core, process));
+        let knows = |core: &Core, process| {
+            core.wire.as_ref().is_some_and(|wire| wire.knows(process as usize))
+        };
+        self.send_all(&mut self.core(), frame, &body, |core, process| {
+            everyone || knows(core, process)
+        });
     }
 
     /// A far member's status, why it has left, and whether it is known to have ended.
-    pub(super) fn standing(&self, core: &mut Core, member: usize) -> Option<(Status, Departure, bool)> {
-        let said = self.route(core).hearsay.get(&member).and_then(|hearsay| hearsay.left().cloned());
+    pub(super) fn standing(
+        &self,
+        core: &mut Core,
+        member: usize,
+    ) -> Option<(Status, Departure, bool)> {
+        let said =
+            self.route(core).hearsay.get(&member).and_then(|hearsay| hearsay.left().cloned());
         match (said, core.board.losses.get(self.roll.processes[member])) {
             (Some((status, departure)), lost) if status >= Status::Finished || lost.is_none() => {
                 Some((status, departure, status >= Status::Finished))
@@ -157,7 +217,10 @@ impl Far {
     /// Makes sure that this process will hear if a far member leaves.
     pub fn watch(&self, member: usize) {
         let mut core = self.core();
-        if !std::mem::replace(&mut self.route(&mut core).hearsay.entry(member).or_default().watched, true) {
+        if !std::mem::replace(
+            &mut self.route(&mut core).hearsay.entry(member).or_default().watched,
+            true,
+        ) {
             let frame = Frame { group: self.roll.id, to: member, ..Frame::new(Kind::Watch) };
             core.send(self.roll.processes[member], frame, &[]);
         }

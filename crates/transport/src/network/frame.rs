@@ -78,11 +78,16 @@ impl Frame {
 
     pub fn to_head(self) -> Head {
         let small = [self.kind as usize, self.from, self.to, self.index].map(|field| field as u16);
-        bytemuck::cast(Packed { small, large: [self.group, self.number], medium: [self.first, self.second] })
+        bytemuck::cast(Packed {
+            small,
+            large: [self.group, self.number],
+            medium: [self.first, self.second],
+        })
     }
 
     pub fn from_head(head: &Head) -> Option<Self> {
-        let Packed { small, large: [group, number], medium: [first, second] } = bytemuck::cast(*head);
+        let Packed { small, large: [group, number], medium: [first, second] } =
+            bytemuck::cast(*head);
         let [kind, from, to, index] = small.map(usize::from);
         Some(Self { kind: *KINDS.get(kind)?, group, from, to, index, number, first, second })
     }

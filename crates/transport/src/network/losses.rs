@@ -32,7 +32,9 @@ impl Lost {
         match self.loss {
             Loss::Closed | Loss::Refused => Departure::Finished,
             Loss::Broken => Departure::Failed(format!("was killed or crashed{}", self.detail)),
-            Loss::Silent => Departure::Failed(format!("is on a host that does not answer{}", self.detail)),
+            Loss::Silent => {
+                Departure::Failed(format!("is on a host that does not answer{}", self.detail))
+            }
         }
     }
 }
@@ -102,15 +104,19 @@ impl Losses {
     pub fn run_errands(&mut self, wire: &mut dyn Wire) {
         for (process, loss) in std::mem::take(&mut self.fresh) {
             let news = self.lost[process as usize].is_none() && loss != Loss::Closed;
-            let detail = wire.explain(process as usize).map_or(String::new(), |text| format!(" ({text})"));
+            let detail =
+                wire.explain(process as usize).map_or(String::new(), |text| format!(" ({text})"));
             if news && (self.watched == Some(process) || loss == Loss::Silent) {
                 let head = notice(process, loss).to_head();
-                self.others().filter(|&other| other != process).for_each(|other| wire.send(other as usize, &head, detail.as_bytes()));
+                self.others()
+                    .filter(|&other| other != process)
+                    .for_each(|other| wire.send(other as usize, &head, detail.as_bytes()));
             }
             self.record(process, loss, &detail);
         }
         if std::mem::take(&mut self.stale) {
-            self.watched = self.others().next();
+            let next = self.others().next();
+            self.watched = next;
             self.watched.inspect(|&process| wire.watch(process as usize));
         }
     }

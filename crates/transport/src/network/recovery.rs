@@ -43,8 +43,14 @@ impl Far {
     /// A far member that has begun to recover.
     pub fn recovering(&self) -> Option<usize> {
         let mut core = self.core();
-        let recovers = |hearsay: &Hearsay| hearsay.will.is_some() || hearsay.left().is_some_and(|left| left.0 == Status::Recovering);
-        self.route(&mut core).hearsay.iter().find_map(|(&member, hearsay)| recovers(hearsay).then_some(member))
+        let recovers = |hearsay: &Hearsay| {
+            hearsay.will.is_some()
+                || hearsay.left().is_some_and(|left| left.0 == Status::Recovering)
+        };
+        self.route(&mut core)
+            .hearsay
+            .iter()
+            .find_map(|(&member, hearsay)| recovers(hearsay).then_some(member))
     }
 
     fn standings(&self, link: &Link) -> Vec<Standing> {
@@ -55,36 +61,53 @@ impl Far {
         };
         let far = |member| {
             let mut core = self.core();
-            let (status, has_ended) = self.standing(&mut core, member).map_or((Status::Present, false), |s| (s.0, s.2));
+            let (status, has_ended) =
+                self.standing(&mut core, member).map_or((Status::Present, false), |s| (s.0, s.2));
             let hearsay = self.route(&mut core).hearsay.get(&member);
-            let (will, joined) = hearsay.map_or((None, false), |hearsay| (hearsay.will.clone(), hearsay.joined));
+            let (will, joined) =
+                hearsay.map_or((None, false), |hearsay| (hearsay.will.clone(), hearsay.joined));
             Standing { status, has_ended, will, joined }
         };
-        (0..link.size()).map(|member| if self.is_far(member) { far(member) } else { near(member) }).collect()
+        (0..link.size())
+            .map(|member| if self.is_far(member) { far(member) } else { near(member) })
+            .collect()
     }
 
     /// # Safety
     ///
     /// As for [`Link::recover`].
     pub unsafe fn recover(&self, link: &Link) -> io::Result<Recovery> {
-        let (all, mut stage) = (self.standings(link), self.recovery.lock().unwrap_or_else(PoisonError::into_inner));
+        let (all, mut stage) =
+            (self.standings(link), self.recovery.lock().unwrap_or_else(PoisonError::into_inner));
         let awaited = |members: std::ops::Range<usize>, ready: &dyn Fn(&Standing) -> bool| {
-            let late: Vec<_> = members.filter(|&member| !all[member].is_gone() && !ready(&all[member])).collect();
-            late.iter().filter(|&&member| self.is_far(member)).for_each(|&member| self.watch(member));
+            let late: Vec<_> =
+                members.filter(|&member| !all[member].is_gone() && !ready(&all[member])).collect();
+            late.iter()
+                .filter(|&&member| self.is_far(member))
+                .for_each(|&member| self.watch(member));
             (!late.is_empty()).then_some(Recovery::Awaits(late))
         };
-        let tell_all = |kind, body: &[u8]| self.send_all(&mut self.core(), Frame::new(kind), body, |_, _| true);
+        let tell_all = |kind, body: &[u8]| {
+            self.send_all(&mut self.core(), Frame::new(kind), body, |_, _| true)
+        };
 
         let Some(will) = stage.will.clone() else {
             let recovering = || awaited(0..all.len(), &|other| other.status == Status::Recovering);
-            if let Some(waiting) = recovering().or_else(|| awaited(0..self.rank, &|other| other.will.is_some())) {
+            if let Some(waiting) =
+                recovering().or_else(|| awaited(0..self.rank, &|other| other.will.is_some()))
+            {
                 return Ok(waiting);
             }
             let inherited = all[..self.rank].iter().rev().find_map(|other| other.will.clone());
-            let will = inherited.unwrap_or_else(|| (0..all.len()).filter(|&member| !all[member].is_gone()).collect());
+            let will = inherited.unwrap_or_else(|| {
+                (0..all.len()).filter(|&member| !all[member].is_gone()).collect()
+            });
             link.region.seat(self.rank).will.publish(&will);
             link.ring_members();
-            tell_all(Kind::Will, &Vec::from_iter(will.iter().flat_map(|&rank| (rank as u16).to_le_bytes())));
+            tell_all(
+                Kind::Will,
+                &Vec::from_iter(will.iter().flat_map(|&rank| (rank as u16).to_le_bytes())),
+            );
             stage.will = Some(will);
             return Ok(Recovery::Awaits(Vec::new()));
         };
@@ -94,8 +117,10 @@ impl Far {
             }
             let agrees = |other: &&Standing| other.will.as_ref() == Some(&will);
             // A member that has its new link may have dropped this group already.
-            let with_us = all.iter().filter(agrees).filter(|other| !other.is_gone() || other.has_ended);
-            let (with_us, ended) = with_us.fold((0, 0), |(n, ended), other| (n + 1, ended + usize::from(other.has_ended)));
+            let with_us =
+                all.iter().filter(agrees).filter(|other| !other.is_gone() || other.has_ended);
+            let (with_us, ended) = with_us
+                .fold((0, 0), |(n, ended), other| (n + 1, ended + usize::from(other.has_ended)));
             let possible = all.iter().filter(|other| !other.has_ended).count() + ended;
             let split = all.iter().any(|other| !other.is_gone() && !agrees(&other));
             if 2 * with_us <= possible || split || !will.contains(&self.rank) {

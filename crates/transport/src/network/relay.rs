@@ -42,10 +42,13 @@ impl Relay {
         }
         let (own, count) = (ring.iter().position(|members| members[0] == rank)?, ring.len());
         let behind = |hosts: usize| (0..hosts).flat_map(|back| &ring[(own + count - back) % count]);
-        let strides = std::iter::successors(Some(1), |stride| Some(stride * RADIX)).take_while(|&s| s < count);
+        let strides = std::iter::successors(Some(1), |stride| Some(stride * RADIX))
+            .take_while(|&s| s < count);
         let stage = |stride: usize| {
             let distances = (stride..count).step_by(stride).take(RADIX - 1);
-            let target = |far| (processes[ring[(own + far) % count][0]], behind(stride.min(count - far)).count());
+            let target = |far: usize| {
+                (processes[ring[(own + far) % count][0]], behind(stride.min(count - far)).count())
+            };
             let targets: Vec<_> = distances.map(target).collect();
             Stage { sent: vec![false; targets[0].1], targets, ready: 0 }
         };
@@ -66,21 +69,33 @@ impl Relay {
             self.stages.iter_mut().for_each(|stage| (stage.ready, _) = (0, stage.sent.fill(false)));
         }
         let posted = |member| roll.region.post_of(member, call, round).0.load(Acquire) == call;
-        let frame = Frame { group: roll.id, from: self.order[0], index: round, number: call, ..Frame::new(Kind::Posts) };
-        for Stage { targets, sent, ready } in self.stages.iter_mut().filter(|stage| stage.ready < stage.sent.len()) {
-            *ready += self.order[*ready..sent.len()].iter().take_while(|&&member| posted(member)).count();
+        let frame = Frame {
+            group: roll.id,
+            from: self.order[0],
+            index: round,
+            number: call,
+            ..Frame::new(Kind::Posts)
+        };
+        for Stage { targets, sent, ready } in
+            self.stages.iter_mut().filter(|stage| stage.ready < stage.sent.len())
+        {
+            *ready +=
+                self.order[*ready..sent.len()].iter().take_while(|&&member| posted(member)).count();
             if *ready < sent.len() && !impatient {
                 continue;
             }
-            let due: smallvec::SmallVec<[usize; 16]> =
-                (0..sent.len()).filter(|&index| !sent[index] && posted(self.order[index])).collect();
+            let due: smallvec::SmallVec<[usize; 16]> = (0..sent.len())
+                .filter(|&index| !sent[index] && posted(self.order[index]))
+                .collect();
             due.iter().for_each(|&index| sent[index] = true);
             let mut core = core();
             for &(process, limit) in &*targets {
                 let mut due = due.iter().take_while(|&&index| index < limit).peekable();
                 while due.peek().is_some() {
                     self.bundle.clear();
-                    while let Some(&index) = due.next_if(|_| self.bundle.len() + 4 + POST_BYTES <= FRAME_BYTES) {
+                    while let Some(&index) =
+                        due.next_if(|_| self.bundle.len() + 4 + POST_BYTES <= FRAME_BYTES)
+                    {
                         pack(roll, self.order[index], call, round, &mut self.bundle);
                     }
                     core.send(process, frame, &self.bundle);
@@ -108,7 +123,8 @@ pub(super) fn length(post: *mut u8) -> *mut u64 {
 /// Publishes the posts in a bundle.
 pub(super) fn unpack(roll: &Roll, call: u64, round: usize, mut bundle: &[u8]) -> Option<()> {
     while let Some(([a, b, c, d], rest)) = bundle.split_first_chunk() {
-        let [member, bytes] = [[*a, *b], [*c, *d]].map(|field| usize::from(u16::from_le_bytes(field)));
+        let [member, bytes] =
+            [[*a, *b], [*c, *d]].map(|field| usize::from(u16::from_le_bytes(field)));
         let (post, rest) = rest.split_at_checked(bytes)?;
         (round < ROUNDS && bytes <= POST_BYTES && *roll.is_far.get(member)?).then_some(())?;
         let (stamp, place) = roll.region.post_of(member, call, round);
@@ -131,17 +147,26 @@ mod tests {
     #[test]
     fn each_post_enters_each_host_once_in_few_stages() {
         for count in (2..=20).chain([63, 64, 65, 130]) {
-            let hosts: Vec<u32> = (0..2 * count + 1).map(|member| member * member % 7 + 7 * (member % count)).collect();
+            let hosts: Vec<u32> = (0..2 * count + 1)
+                .map(|member| member * member % 7 + 7 * (member % count))
+                .collect();
             let processes: Vec<u32> = (0..hosts.len() as u32).collect();
-            let relays: Vec<_> = (0..hosts.len()).filter_map(|rank| Relay::new(&hosts, &processes, rank)).collect();
-            let own = |rank: usize| (0..hosts.len()).filter(|&member| hosts[member] == hosts[rank]).collect();
+            let relays: Vec<_> =
+                (0..hosts.len()).filter_map(|rank| Relay::new(&hosts, &processes, rank)).collect();
+            let own = |rank: usize| {
+                (0..hosts.len()).filter(|&member| hosts[member] == hosts[rank]).collect()
+            };
             let mut held: Vec<Vec<usize>> = (0..hosts.len()).map(own).collect();
             assert_eq!(relays[0].stages.len() as u32, (relays.len() - 1).ilog(RADIX) + 1);
             for stage in 0..relays[0].stages.len() {
                 let before = held.clone();
                 for relay in &relays {
                     for &(target, limit) in &relay.stages[stage].targets {
-                        assert!(relay.order[..limit].iter().all(|post| before[relay.order[0]].contains(post)));
+                        assert!(
+                            relay.order[..limit]
+                                .iter()
+                                .all(|post| before[relay.order[0]].contains(post))
+                        );
                         held[target as usize].extend(&relay.order[..limit]);
                     }
                 }

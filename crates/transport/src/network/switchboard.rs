@@ -48,7 +48,8 @@ impl Roll {
             (status, departure) = (Status::Failed, fate);
         }
         let (group, number) = (self.id, seat.completed.load(Relaxed));
-        let frame = Frame { group, from: member, index: status as usize, number, ..Frame::new(Kind::Left) };
+        let frame =
+            Frame { group, from: member, index: status as usize, number, ..Frame::new(Kind::Left) };
         Some(match departure {
             Departure::Finished => (frame, Vec::new()),
             Departure::Failed(how) => (frame, format!("\0{how}").into()),
@@ -75,7 +76,9 @@ pub(super) struct Hearsay {
 
 impl Hearsay {
     pub fn left(&self) -> Option<&(Status, Departure)> {
-        self.left.as_ref().filter(|_| self.unsure_since.is_none_or(|since| since.elapsed() >= GRACE))
+        self.left
+            .as_ref()
+            .filter(|_| self.unsure_since.is_none_or(|since| since.elapsed() >= GRACE))
     }
 }
 
@@ -102,7 +105,15 @@ pub(super) struct Switchboard {
 impl Switchboard {
     pub fn new(own: u32, hosts: &[u32]) -> Self {
         let (counters, answers, losses) = (HashMap::new(), HashMap::new(), Losses::new(own, hosts));
-        Self { own, routes: BTreeMap::new(), losses, counters, answers, choked: false, replies: Vec::new() }
+        Self {
+            own,
+            routes: BTreeMap::new(),
+            losses,
+            counters,
+            answers,
+            choked: false,
+            replies: Vec::new(),
+        }
     }
 
     pub fn has_errands(&self) -> bool {
@@ -137,10 +148,14 @@ impl Switchboard {
                 let answer = Frame { kind: Kind::Counted, number, index: stopped.into(), ..frame };
                 self.replies.push((process, answer, Vec::new()));
             }
-            Kind::Counted => drop(self.answers.insert(frame.first, (frame.number, frame.index == 1))),
+            Kind::Counted => {
+                self.answers.insert(frame.first, (frame.number, frame.index == 1));
+            }
             Kind::Watch => {
                 let reply = match self.routes.get(&group).map(|route| &route.roll) {
-                    Some(roll) => roll.farewell(Some(to).filter(|&to| roll.processes.get(to) == Some(&self.own))?)?,
+                    Some(roll) => roll.farewell(
+                        Some(to).filter(|&to| roll.processes.get(to) == Some(&self.own))?,
+                    )?,
                     None => (Frame { group, from: to, ..Frame::new(Kind::Unknown) }, Vec::new()),
                 };
                 self.replies.push((process, reply.0, reply.1));
@@ -148,11 +163,18 @@ impl Switchboard {
             _ => {
                 let route = self.routes.get_mut(&group)?;
                 let roll = &route.roll;
-                let addressed = matches!(kind, Kind::Chunk | Kind::Read | Kind::Mail | Kind::Credit | Kind::Grant);
+                let addressed = matches!(
+                    kind,
+                    Kind::Chunk | Kind::Read | Kind::Mail | Kind::Credit | Kind::Grant
+                );
                 let sound = *roll.processes.get(from)? == process && roll.is_far[from];
                 (sound && (!addressed || *roll.processes.get(to)? == self.own)).then_some(())?;
                 route.take(self.own, frame, body)?;
-                route.roll.ring(if addressed { std::slice::from_ref(&to) } else { &route.roll.near });
+                route.roll.ring(if addressed {
+                    std::slice::from_ref(&to)
+                } else {
+                    &route.roll.near
+                });
             }
         }
         Some(())
@@ -167,14 +189,22 @@ impl Route {
         match frame.kind {
             Kind::Posts => relay::unpack(&self.roll, number, index, body)?,
             Kind::Chunk => {
-                (first as usize + body.len() <= region::staging_bytes(region.size())).then_some(())?;
+                (first as usize + body.len() <= region::staging_bytes(region.size()))
+                    .then_some(())?;
                 // SAFETY: it lies within the writer's mirror, in a slot that its reader has given back.
-                unsafe { region.staging(from).add(first as usize).copy_from_nonoverlapping(body.as_ptr(), body.len()) };
+                unsafe {
+                    region
+                        .staging(from)
+                        .add(first as usize)
+                        .copy_from_nonoverlapping(body.as_ptr(), body.len())
+                };
                 if second != 0 {
                     region.filled(from, outlet()?).set(number, second.into());
                 }
             }
-            Kind::Read if first == NO_LANE => region.drained(to, outlet()?).set(number, second.into()),
+            Kind::Read if first == NO_LANE => {
+                region.drained(to, outlet()?).set(number, second.into())
+            }
             Kind::Read => {
                 let lane = Some(first as usize).filter(|&lane| lane < LANES)?;
                 region.consumed(from, to, lane).set(number, second.into());
@@ -182,15 +212,19 @@ impl Route {
             Kind::Mail if region.standing(to).get() != Status::Present => {}
             Kind::Mail => {
                 let fed = match self.feeds.entry((to, from)) {
-                    std::collections::btree_map::Entry::Occupied(feed) => feed.into_mut().push(region, body),
+                    std::collections::btree_map::Entry::Occupied(feed) => {
+                        feed.into_mut().push(region, body)
+                    }
                     std::collections::btree_map::Entry::Vacant(place) => {
-                        Feed::open(region, to, from).and_then(|feed| place.insert(feed).push(region, body))
+                        Feed::open(region, to, from)
+                            .and_then(|feed| place.insert(feed).push(region, body))
                     }
                 };
                 // The reader must not go on as though this message had never been sent.
                 if let Err(cause) = fed {
                     self.feeds.entry((to, from)).and_modify(Feed::spoil);
-                    let failure = Departure::Failed(format!("sent a message that cannot be held: {cause}"));
+                    let failure =
+                        Departure::Failed(format!("sent a message that cannot be held: {cause}"));
                     self.hear_of(from, own, Status::Failed, failure);
                 }
             }
@@ -202,7 +236,8 @@ impl Route {
                     Some(how) => Departure::Failed(how.into()),
                     None if text.is_empty() => Departure::Finished,
                     None => {
-                        let culprit = (second as usize).checked_sub(1).filter(|&rank| rank < region.size());
+                        let culprit =
+                            (second as usize).checked_sub(1).filter(|&rank| rank < region.size());
                         Departure::GaveUp { kind: first, culprit, message: text.into() }
                     }
                 };
@@ -213,12 +248,16 @@ impl Route {
                 if let Entry::Occupied(known) = self.hearsay.entry(from)
                     && known.get().left.is_none()
                 {
-                    self.hear_of(from, own, Status::Finished, Departure::Finished).unsure_since = Some(Instant::now());
+                    self.hear_of(from, own, Status::Finished, Departure::Finished).unsure_since =
+                        Some(Instant::now());
                 }
             }
             Kind::Will => {
-                let ranks = body.as_chunks().0.iter().map(|&rank| usize::from(u16::from_le_bytes(rank)));
-                let will = ranks.map(|rank| (rank < region.size()).then_some(rank)).collect::<Option<_>>()?;
+                let ranks =
+                    body.as_chunks().0.iter().map(|&rank| usize::from(u16::from_le_bytes(rank)));
+                let will = ranks
+                    .map(|rank| (rank < region.size()).then_some(rank))
+                    .collect::<Option<_>>()?;
                 self.hearsay.entry(from).or_default().will = Some(will);
             }
             Kind::Joined => self.hearsay.entry(from).or_default().joined = true,
@@ -227,7 +266,13 @@ impl Route {
         Some(())
     }
 
-    fn hear_of(&mut self, member: usize, own: u32, status: Status, departure: Departure) -> &mut Hearsay {
+    fn hear_of(
+        &mut self,
+        member: usize,
+        own: u32,
+        status: Status,
+        departure: Departure,
+    ) -> &mut Hearsay {
         let roll = &self.roll;
         roll.has_left[member].store(true, Relaxed);
         // It will receive nothing more, so what was sent to it no longer counts as held.
@@ -245,7 +290,8 @@ impl Route {
 
 impl Sink for Switchboard {
     fn deliver(&mut self, from: usize, head: &Head, body: &[u8]) {
-        if let Some(frame) = Frame::from_head(head).filter(|_| !self.losses.is_cut_off(from as u32)) {
+        if let Some(frame) = Frame::from_head(head).filter(|_| !self.losses.is_cut_off(from as u32))
+        {
             self.take(from as u32, frame, body);
         }
     }

@@ -32,7 +32,12 @@ fn check_collectives(world: &World, lengths: &[usize]) -> rankwise::Result<()> {
 
 #[test]
 fn collectives_keep_the_promised_order_on_any_placement() {
-    for setup in [Setup::Hosts(UNEVEN, 1), Setup::Hosts(ROUND_ROBIN, 1), Setup::Hosts(MANY, 1), Setup::Hosts(&[0, 1, 1], 3)] {
+    for setup in [
+        Setup::Hosts(UNEVEN, 1),
+        Setup::Hosts(ROUND_ROBIN, 1),
+        Setup::Hosts(MANY, 1),
+        Setup::Hosts(&[0, 1, 1], 3),
+    ] {
         run(setup, |world| check_collectives(world, &[0, 1, 7, 900, 5000, 150_001]));
     }
 }
@@ -41,10 +46,14 @@ fn collectives_keep_the_promised_order_on_any_placement() {
 fn groups_shared_arrays_and_counters_span_hosts() {
     run(Setup::Hosts(ROUND_ROBIN, 1), |world| {
         let rank = world.rank();
-        let neighbours = Vec::from_iter((0..7).filter(|&other| ROUND_ROBIN[other] == ROUND_ROBIN[rank]));
+        let neighbours =
+            Vec::from_iter((0..7).filter(|&other| ROUND_ROBIN[other] == ROUND_ROBIN[rank]));
         assert_eq!(world.split_by_host()?.members(), neighbours);
         for round in 0..20 {
-            check_collectives(&world.split((rank + round) % 7 / 3, 7 - rank)?, &[3, 20_000 * (round % 2)])?;
+            check_collectives(
+                &world.split((rank + round) % 7 / 3, 7 - rank)?,
+                &[3, 20_000 * (round % 2)],
+            )?;
         }
         let table = world.share((rank == 4).then(|| list(4, 70_000)).as_ref(), 4)?;
         assert!(table.to_vec() == list(4, 70_000));
@@ -81,7 +90,12 @@ fn messages_cross_in_order_with_both_sending_first_and_outlive_their_sender() {
         } else if rank == 1 {
             board.wait("gone");
             assert!(world.receive::<Vec<u64>>(2, 2).unwrap() == list(9, 2_000_000));
-            assert_error(&world.receive::<u64>(2, 2).unwrap_err(), RankFailed, Some(2), &["rank 2 finished"]);
+            assert_error(
+                &world.receive::<u64>(2, 2).unwrap_err(),
+                RankFailed,
+                Some(2),
+                &["rank 2 finished"],
+            );
         }
     });
 }
@@ -110,7 +124,12 @@ fn a_late_rank_on_another_host_is_named() {
         }
         world.set_timeout((world.rank() == 0).then_some(Duration::from_secs(2)));
         if world.rank() != 5 {
-            assert_error(&world.barrier().unwrap_err(), Timeout, Some(5), &["for rank 5 in call 2"]);
+            assert_error(
+                &world.barrier().unwrap_err(),
+                Timeout,
+                Some(5),
+                &["for rank 5 in call 2"],
+            );
         }
         (world.rank() == 0).then(|| board.pin("gave up", ""));
         Ok(())
@@ -119,7 +138,11 @@ fn a_late_rank_on_another_host_is_named() {
 
 #[test]
 fn a_panic_an_early_return_and_a_kill_are_known_on_every_host() {
-    for (ending, words) in [("panic", "boom"), ("return", "rank 4 finished after call 1"), ("kill", "rank 4 was killed")] {
+    for (ending, words) in [
+        ("panic", "boom"),
+        ("return", "rank 4 finished after call 1"),
+        ("kill", "rank 4 was killed"),
+    ] {
         on_hosts(ROUND_ROBIN, if ending == "return" { &[] } else { &[4] }, || {
             let world = rankwise::init().unwrap();
             world.barrier().unwrap();
@@ -147,7 +170,12 @@ fn a_rank_that_never_spoke_to_the_dead_one_hears_of_it_soon() {
             0 => {
                 board.pin("waiting", "");
                 let start = Instant::now();
-                assert_error(&world.receive_any::<u8>(0).unwrap_err(), RankFailed, Some(3), &["killed"]);
+                assert_error(
+                    &world.receive_any::<u8>(0).unwrap_err(),
+                    RankFailed,
+                    Some(3),
+                    &["killed"],
+                );
                 assert!(start.elapsed() < Duration::from_secs(10));
                 board.pin("heard", "");
             }

@@ -17,6 +17,7 @@ fn probe(environments: &[&str], expected: &str) {
                 .envs(harness)
                 .envs(variables.split_whitespace().map(|pair| pair.split_once('=').unwrap()))
                 .env(PROBE, "")
+                .env("RANKWISE_JOIN_TIMEOUT", "0.2")
                 .output();
             let text = String::from_utf8(output.unwrap().stdout).unwrap();
             assert!(text.contains(expected), "{variables}: {text}");
@@ -25,7 +26,7 @@ fn probe(environments: &[&str], expected: &str) {
 }
 
 #[test]
-fn a_task_of_a_foreign_launcher_is_refused() {
+fn a_task_whose_peers_never_come_is_refused() {
     let tasks = [
         "OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=4",
         "OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4 PMIX_RANK=3",
@@ -36,7 +37,7 @@ fn a_task_of_a_foreign_launcher_is_refused() {
         "SLURM_PROCID=2 SLURM_NTASKS=4",
         "RANK=0 WORLD_SIZE=4",
     ];
-    probe(&tasks, "Err(Launch: this process is one of several");
+    probe(&tasks, "Err(Launch: ");
 }
 
 #[test]
