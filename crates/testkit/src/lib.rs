@@ -66,10 +66,11 @@ pub fn on_hosts(hosts: &[u32], doomed: &[usize], body: impl FnOnce()) {
 /// The variables of each of the processes of a job on `hosts`.
 fn plain_variables(hosts: &[u32]) -> impl Fn(usize) -> Vec<(&'static str, String)> {
     static JOBS: AtomicU32 = AtomicU32::new(0);
-    // An address of its own on loopback, so that nothing else can take the job's port.
-    let [.., high, low] = std::process::id().to_be_bytes();
-    let number = JOBS.fetch_add(1, Relaxed);
-    let rendezvous = format!("127.{high}.{low}.{}:{}", 1 + number % 250, 20_000 + number / 250);
+    // Below the ports that the system hands out, and apart from those of other test binaries.
+    let next = || 10_000 + (std::process::id() % 100 * 200 + JOBS.fetch_add(1, Relaxed)) % 20_000;
+    let mut addresses = std::iter::repeat_with(next).map(|port| format!("127.0.0.1:{port}"));
+    let rendezvous = addresses.find(|address| std::net::TcpListener::bind(address).is_ok());
+    let rendezvous = rendezvous.expect("the search goes on until a port is free");
     move |rank| {
         vec![
             ("RANKWISE_RANK", rank.to_string()),

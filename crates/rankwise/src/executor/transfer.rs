@@ -152,8 +152,8 @@ impl Transfer {
             ),
         };
         // Very large elements need an algorithm with few streams, and so large slots.
-        let fallback =
-            Some(Algorithm::Everyone).filter(|algorithm| algorithm.serves(collective, hosts));
+        let fallback = [Algorithm::HostTree, Algorithm::Everyone][usize::from(hosts == 1)..].iter();
+        let fallback = fallback.copied().find(|algorithm| algorithm.serves(collective, hosts));
         for way in [chosen].into_iter().chain(fallback.map(Way::Algorithm)) {
             self.take_up(link, way, rankwise_plan::Call { collective, root: request.root, reach });
             let plan = &self.plans[self.current].1;
