@@ -7,11 +7,15 @@ use crate::network::{Frame, Kind};
 use crate::region::Region;
 use std::io;
 
-/// A writer on another host hears of what has been received in steps of this many bytes.
-pub(super) const CREDIT: u64 = 1 << 20;
 /// A writer waits, if it has the patience, while this much has yet to leave its process.
 const BACKLOG: usize = 4 * BODY_BYTES;
 const LINE: usize = 64;
+
+/// A writer on another host hears of what has been received in steps of this many bytes. What it
+/// has not heard of, from all its readers, is a small part of its limit.
+pub(super) fn credit_step(size: usize) -> u64 {
+    (super::HELD_BYTES / 16 / size.max(64)) as u64
+}
 
 /// A record on its way out: its label, and its body from the second cache line on.
 #[derive(Clone, Copy, bytemuck::Zeroable)]

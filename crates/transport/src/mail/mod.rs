@@ -194,8 +194,9 @@ impl Inbox {
         let before = credited.load(Relaxed);
         let number = before + ledger::charge_for(bytes);
         credited.store(number, Relaxed);
-        if let Some(far) =
-            link.way_to(self.writer).filter(|_| before / far::CREDIT != number / far::CREDIT)
+        if let Some(far) = link.way_to(self.writer)
+            && let step = far::credit_step(link.size())
+            && before / step != number / step
         {
             far.send(self.writer, Frame { number, ..Frame::new(Kind::Credit) }, &[]);
         }
