@@ -10,6 +10,7 @@ use rankwise::{Mesh, Route, Tiling};
 use super::args::{Args, Called};
 use super::hosts::Hosts;
 use crate::mode::Mode;
+use crate::words::count;
 use crate::words::name_runs;
 
 /// The live ranks form a group, in which they are numbered from 0. Plans use those numbers; a
