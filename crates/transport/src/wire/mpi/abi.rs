@@ -90,7 +90,6 @@ struct Constants<H> {
     world: H,
     alone: H,
     byte: H,
-    errors_return: H,
     any_source: c_int,
     serialized: c_int,
     multiple: c_int,
@@ -102,7 +101,6 @@ const MPICH: Constants<c_int> = Constants {
     world: 0x4400_0000,
     alone: 0x4400_0001,
     byte: 0x4c00_010d,
-    errors_return: 0x5400_0001,
     any_source: -2,
     serialized: 2,
     multiple: 3,
@@ -113,7 +111,6 @@ const STANDARD: Constants<usize> = Constants {
     world: 0x101,
     alone: 0x102,
     byte: 0x247,
-    errors_return: 0x143,
     any_source: -1,
     serialized: 2048,
     multiple: 4096,
@@ -163,7 +160,9 @@ functions! {
     MPI_Comm_rank(H, &mut c_int);
     MPI_Comm_size(H, &mut c_int);
     MPI_Comm_dup(H, &mut H);
+    MPI_Comm_create_errhandler(extern "C" fn(*mut H, *mut c_int), &mut H);
     MPI_Comm_set_errhandler(H, H);
+    MPI_Errhandler_free(&mut H);
     MPI_Comm_create_keyval(CopyHook<H>, DeleteHook<H>, &mut c_int, *mut c_void);
     MPI_Comm_set_attr(H, c_int, *mut c_void);
     MPI_Allgather(*const u8, c_int, H, *mut u8, c_int, H, H);
@@ -196,7 +195,6 @@ pub fn bind(library: &'static Library) -> Outcome<Box<dyn Api>> {
                 world,
                 alone: address("ompi_mpi_comm_self")?,
                 byte: address("ompi_mpi_byte")?,
-                errors_return: address("ompi_mpi_errors_return")?,
                 any_source: -1,
                 serialized: 2,
                 multiple: 3,
@@ -290,9 +288,14 @@ impl<H: Handle> Api for Binding<H> {
     }
 
     fn duplicate(&self) -> Outcome<Communicator> {
-        let mut copy = H::default();
+        // As good as `MPI_ERRORS_RETURN`, on whose value in the standard ABI libraries disagree:
+        // Intel MPI 2021.18 has 0x142, and MPICH 5 has 0x143.
+        extern "C" fn carry_on<H>(_: *mut H, _: *mut c_int) {}
+        let (mut copy, mut handler) = (H::default(), H::default());
+        call!(self.MPI_Comm_create_errhandler(carry_on, &mut handler))?;
         call!(self.MPI_Comm_dup(self.constants.world, &mut copy))?;
-        call!(self.MPI_Comm_set_errhandler(copy, self.constants.errors_return))?;
+        call!(self.MPI_Comm_set_errhandler(copy, handler))?;
+        call!(self.MPI_Errhandler_free(&mut handler))?;
         Ok(Communicator(copy.widen()))
     }
 

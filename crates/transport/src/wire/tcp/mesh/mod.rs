@@ -1,5 +1,7 @@
 //! The wire itself: one poller over the door and every peer.
 
+mod closing;
+
 use super::Secret;
 use super::candidate::Candidate;
 use super::card::Card;
@@ -12,7 +14,7 @@ use super::peer::{Inquest, Peer};
 use super::proof::Key;
 use super::pulse::Silence;
 use super::sleep::{self, Agenda};
-use crate::wire::{Discard, FRAME_BYTES, Head, Loss, Readiness, Sink, Wire};
+use crate::wire::{FRAME_BYTES, Head, Loss, Readiness, Sink, Wire};
 use mio::net::TcpListener;
 use mio::{Events, Interest, Poll, Token};
 use std::collections::BTreeSet;
@@ -287,23 +289,6 @@ impl Mesh {
         }
         moved
     }
-
-    /// Takes every connection one step towards its end, and says whether any must be waited for.
-    fn wind_down(&mut self, told: &mut BTreeSet<usize>) -> bool {
-        let mut waiting = false;
-        for &peer in &self.active {
-            waiting |= match &mut self.peers[peer] {
-                Peer::Connected(connection) => {
-                    if told.insert(peer) {
-                        connection.say_goodbye();
-                    }
-                    !connection.is_settled()
-                }
-                other => other.backlog() > 0,
-            };
-        }
-        waiting
-    }
 }
 
 impl Wire for Mesh {
@@ -396,26 +381,8 @@ impl Wire for Mesh {
     }
 
     fn close(&mut self) {
-        if !self.is_usable() {
-            return;
-        }
-        // Reading goes on, or two processes that close with full windows would wait for each other.
-        // No event announces an acknowledgement, hence the short naps.
-        let (mut told, mut nap) = (BTreeSet::new(), Duration::from_millis(1));
-        self.look(Duration::ZERO, &mut Discard);
-        while self.wind_down(&mut told) {
-            self.look(if self.ready.is_empty() { nap } else { Duration::ZERO }, &mut Discard);
-            nap = (nap + nap / 8).min(Duration::from_millis(50));
-        }
-        for caller in self.door.take().into_iter().flat_map(Door::shut) {
-            if caller.handshake.peer().is_some_and(|peer| self.peers[peer].is_unconnected()) {
-                caller.abandon(self.process);
-            }
-        }
-        for peer in take(&mut self.active) {
-            if let Peer::Dialling(dial, _) = replace(&mut self.peers[peer], Peer::Idle) {
-                dial.abandon(self.process);
-            }
+        if self.is_usable() {
+            self.leave();
         }
     }
 }
