@@ -56,7 +56,7 @@ pub use job::signal_name;
 pub use joining::{JoinError, TRANSPORT_VARIABLE};
 pub use link::Link;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
-pub use mail::{BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Outbox, Record};
+pub use mail::{BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Offer, Outbox, Record};
 pub use network::FarCounter;
 pub use region::{LANES, POST_BYTES, ROUNDS};
 pub use segment::Ticket;

@@ -4,7 +4,7 @@
 //! an array with two or more axes goes at the start of that record's body.
 
 use crate::raw::{ElementType, Kind};
-use rankwise_transport::{LABEL_BYTES, Record};
+use rankwise_transport::{LABEL_BYTES, Offer, Record};
 use smallvec::SmallVec;
 use std::fmt;
 
@@ -18,11 +18,14 @@ struct Label {
     ndim: u8,
     /// Whether the data follows in the label.
     inline: bool,
+    /// Whether an [`Offer`] of the data does.
+    offered: bool,
     len: u64,
 }
 
 const INLINE: usize = LABEL_BYTES - size_of::<Label>();
 const LINE: usize = 64;
+const _: () = assert!(size_of::<Offer>() <= INLINE);
 
 /// What [`World::probe`](crate::World::probe) tells of a message.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -70,7 +73,7 @@ impl Envelope {
     /// # Safety
     ///
     /// The record has been reserved, with room for the [`Envelope::preamble`].
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn seal(
         record: Record,
         tag: u32,
@@ -83,12 +86,37 @@ impl Envelope {
         let (ndim, len) = (shape.len() as u8, shape.first().map_or(0, |&len| len as u64));
         // SAFETY: the caller's promise; labels and bodies are aligned.
         unsafe {
-            record.label.cast::<Label>().write(Label { tag, size, kind, ndim, inline, len });
+            let label = Label { tag, size, kind, ndim, inline, offered: false, len };
+            record.label.cast::<Label>().write(label);
             for (axis, &extent) in shape.iter().enumerate().skip(1) {
                 record.body.cast::<u64>().add(axis).write(extent as u64);
             }
         }
         Self::data(record, shape.len(), inline)
+    }
+
+    /// Adds an offer of the data at `source` to a record that has been sealed, with no data.
+    ///
+    /// # Safety
+    ///
+    /// The record has yet to be sent, and the offer is dropped before the next is reserved.
+    pub(super) unsafe fn add_offer<'a>(record: Record, source: *const u8) -> &'a Offer {
+        let offer = Self::data(record, 0, true).cast::<Offer>();
+        // SAFETY: the caller's promise; the label has room, and is aligned.
+        unsafe {
+            (*record.label.cast::<Label>()).offered = true;
+            offer.write(Offer::new(source));
+            &*offer
+        }
+    }
+
+    /// # Safety
+    ///
+    /// [`Envelope::seal`] wrote the record, which outlives the offer.
+    pub(super) unsafe fn offer<'a>(record: Record) -> Option<&'a Offer> {
+        let offer = Self::data(record, 0, true).cast::<Offer>();
+        // SAFETY: the caller's promise.
+        unsafe { (*record.label.cast::<Label>()).offered.then(|| &*offer) }
     }
 
     #[inline]
@@ -104,17 +132,19 @@ impl Envelope {
     /// # Safety
     ///
     /// [`Envelope::seal`] wrote the record.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn open(from: usize, record: Record) -> (Self, (*const u8, usize)) {
         // SAFETY: the caller's promise.
-        let Label { tag, size, kind, ndim, inline, len } =
+        let Label { tag, size, kind, ndim, inline, len, .. } =
             unsafe { record.label.cast::<Label>().read() };
-        let mut shape = SmallVec::new();
-        for axis in 0..usize::from(ndim) {
-            // SAFETY: as above.
-            let later = || unsafe { record.body.cast::<u64>().add(axis).read() };
-            shape.push(if axis == 0 { len } else { later() } as usize);
-        }
+        let shape = match usize::from(ndim) {
+            ndim @ 0..=1 => SmallVec::from_buf_and_len([len as usize, 0], ndim),
+            ndim => {
+                // SAFETY: as above.
+                let later = |axis| unsafe { record.body.cast::<u64>().add(axis).read() };
+                [len].into_iter().chain((1..ndim).map(later)).map(|n| n as usize).collect()
+            }
+        };
         let element = Kind::from_code(kind).map(|kind| ElementType { kind, size: size as usize });
         let envelope = Self { from, tag, element, shape };
         let length =

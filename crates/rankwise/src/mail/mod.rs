@@ -5,7 +5,9 @@
 //! reads the rest straight into its output. A message that nobody wants yet is copied out of the
 //! way only when something behind it is needed.
 
+mod bypass;
 mod envelope;
+mod express;
 mod receive;
 mod send;
 
@@ -76,6 +78,24 @@ impl Incoming {
         Ok(true)
     }
 
+    /// Takes all of the front message at once, if its sender offers that.
+    ///
+    /// # Safety
+    ///
+    /// The sender is in this process. The target has room for the message, and is the caller's alone.
+    unsafe fn take_offer(&mut self, link: &Link, target: *mut u8) -> bool {
+        let Some((_, 0)) = self.first else { return false };
+        let Ok(Some(record)) = self.inbox.front(link) else { return false };
+        // SAFETY: it is the message's first record, which is dropped next; and the caller's promise.
+        let taken = unsafe {
+            Envelope::offer(record).is_some_and(|offer| offer.take(link.host(), target, self.left))
+        };
+        if taken {
+            self.left = 0;
+        }
+        taken
+    }
+
     #[inline]
     fn is_complete(&self) -> bool {
         self.left == 0 && self.first.is_none()
@@ -88,6 +108,13 @@ struct Outgoing {
     /// Sends to one rank go in the order in which they were started.
     started: u64,
     ended: u64,
+    /// The first message that may be offered, since the last offer was not taken.
+    next_offer: u64,
+}
+
+#[inline]
+fn is_in_this_process(link: &Link, peer: usize) -> bool {
+    link.processes()[peer] == link.processes()[link.rank()]
 }
 
 #[cold]

@@ -1,6 +1,7 @@
 //! Receiving one message, and looking for one.
 
-use super::{Envelope, Front, Letter, Office, Wish};
+use super::bypass::copy_past_caches;
+use super::{Envelope, Front, Letter, Office, Wish, is_in_this_process};
 use crate::executor::{Layout, Port};
 use crate::group::Group;
 use crate::raw::{Destination, ElementType, Kind, Site};
@@ -9,7 +10,9 @@ use crate::{Error, ErrorKind, Result};
 use rankwise_transport::{Departure, Needs};
 use std::time::Duration;
 
-const BYTE: ElementType = ElementType { kind: Kind::Unsigned, size: 1 };
+pub(super) const BYTE: ElementType = ElementType { kind: Kind::Unsigned, size: 1 };
+/// Little of an output this large would still be in a cache when its end has been written.
+const UNCACHED: usize = 8 << 20;
 
 /// What a receive and a probe have in common.
 #[derive(Clone, Copy)]
@@ -184,24 +187,25 @@ impl<'a> Receive<'a> {
             self.owes_wake = true;
         }
         // SAFETY: the output has the message's size.
-        unsafe { self.store(0, letter.held.as_ptr(), letter.held.len()) };
+        unsafe {
+            store(&self.output, self.element_size(), 0, letter.held.as_ptr(), letter.held.len())
+        };
         self.stage =
             if whole { Stage::Done } else { Stage::Reading { read: letter.held.len(), bytes } };
         Ok(())
     }
 
-    /// # Safety
-    ///
-    /// The output has been fitted, and the range lies within it.
     #[inline]
-    unsafe fn store(&self, offset: usize, from: *const u8, length: usize) {
-        if let Some(view) = self.output.view.as_ref().filter(|_| length > 0) {
-            let mut layout = Layout::default();
-            let (port, _) =
-                Port::of(view, self.element.unwrap_or(BYTE).size, None, false, &mut layout);
-            // SAFETY: the caller's promise.
-            unsafe { port.after(offset).write(from, length) };
-        }
+    fn element_size(&self) -> usize {
+        self.element.unwrap_or(BYTE).size
+    }
+
+    /// Where the sender could write the fitted output itself.
+    #[inline]
+    fn target(&self) -> Option<*mut u8> {
+        let near = is_in_this_process(&self.search.group.link, self.sender());
+        let view = self.output.view.as_ref().filter(|_| near)?;
+        Port::of(view, self.element_size(), None, false, &mut Layout::default()).0.address()
     }
 
     /// Looks for the message that this receive has been or can be given.
@@ -219,6 +223,33 @@ impl<'a> Receive<'a> {
             link.endpoint().rouse();
         }
         Ok(moved)
+    }
+}
+
+/// Copies `length` bytes into `output`, whose elements have this `size`, from `offset` on.
+///
+/// # Safety
+///
+/// The output has been fitted, and the range lies within it.
+#[inline(always)]
+pub(super) unsafe fn store(
+    output: &Destination,
+    size: usize,
+    offset: usize,
+    from: *const u8,
+    length: usize,
+) {
+    if let Some(view) = output.view.as_ref().filter(|_| length > 0) {
+        let mut layout = Layout::default();
+        let (port, bytes) = Port::of(view, size, None, false, &mut layout);
+        let port = port.after(offset);
+        // SAFETY: the caller's promise.
+        unsafe {
+            match port.address() {
+                Some(to) if bytes >= UNCACHED => copy_past_caches(from, to, length),
+                _ => port.write(from, length),
+            }
+        }
     }
 }
 
@@ -240,9 +271,14 @@ impl Task for Receive<'_> {
         }
         if let Stage::Reading { mut read, bytes } = self.stage {
             let incoming = &mut office.incoming[self.sender()];
+            // SAFETY: the sender is in this process, and the output has the message's size.
+            if read == 0 && self.target().is_some_and(|to| unsafe { incoming.take_offer(link, to) })
+            {
+                read = bytes;
+            }
             let pulled = incoming.pull(link, |start, length| {
                 // SAFETY: the output has the message's size, and these are its next bytes.
-                unsafe { self.store(read, start, length) };
+                unsafe { store(&self.output, self.element_size(), read, start, length) };
                 read += length;
                 Ok(())
             })?;

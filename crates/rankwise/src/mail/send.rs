@@ -1,6 +1,6 @@
 //! Sending one message.
 
-use super::{Envelope, Office, Wish, no_room};
+use super::{Envelope, Office, Wish, is_in_this_process, no_room};
 use crate::executor::{Layout, Port};
 use crate::group::Group;
 use crate::raw::{ElementType, MAX_DIMENSIONS, Site, View};
@@ -13,9 +13,15 @@ use std::time::Duration;
 /// Fresh pages cost ten times as much as a ring that is in cache.
 const PATIENCE: Duration = Duration::from_micros(150);
 /// The least that a record carries of a long message. Smaller ones let the receiver start sooner.
-const LEAST_CHUNK: usize = 16 << 10;
+pub(super) const LEAST_CHUNK: usize = 16 << 10;
 /// After a message of up to this size, the lines for the next are taken from the receiver's cache.
 const PREPARED: usize = 8 << 10;
+/// From this size, sparing a copy pays for the exchange that an offer takes.
+const LEAST_OFFERED: usize = 32 << 10;
+/// An offer stays open for about as long as copying the message to the queue would take.
+const BYTES_A_NANOSECOND: usize = 32;
+/// After an offer that was not taken, this many messages go without one.
+const SPURNED: u64 = 8;
 
 pub(crate) struct Send<'a> {
     group: &'a Group,
@@ -32,6 +38,7 @@ pub(crate) struct Send<'a> {
     sent: usize,
     /// Whether it is on the rank's account. Until then only its envelope may go.
     charged: bool,
+    may_offer: bool,
     impatient: bool,
     owes_wake: bool,
 }
@@ -63,7 +70,7 @@ impl<'a> Send<'a> {
         office.open(&group.link);
         office.outgoing[to].started += 1;
         let number = office.outgoing[to].started;
-        let [sealed, charged, impatient, owes_wake] = [false; 4];
+        let [sealed, charged, may_offer, impatient, owes_wake] = [false; 5];
         Ok(Self {
             group,
             to,
@@ -76,6 +83,7 @@ impl<'a> Send<'a> {
             sealed,
             sent: 0,
             charged,
+            may_offer,
             impatient,
             owes_wake,
         })
@@ -83,6 +91,51 @@ impl<'a> Send<'a> {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    /// Lets the send begin with an offer. That blocks for the whole copy, so it suits only a call
+    /// that has nothing else to do.
+    #[inline]
+    pub fn allow_offer(&mut self) {
+        self.may_offer = self.bytes >= LEAST_OFFERED;
+    }
+
+    /// Offers a long message to a thread that is waiting for it, and says whether that took it. If
+    /// not, the send goes on as usual.
+    fn hand_over(&mut self) -> bool {
+        let (link, to) = (&self.group.link, self.to);
+        is_in_this_process(link, to)
+            && !(to == link.rank() || link.host().is_crowded() || link.has_left(to))
+            && self.offer(link).is_some()
+    }
+
+    fn offer(&mut self, link: &Link) -> Option<()> {
+        let size = self.element.map_or(1, |element| element.size);
+        let source = Port::of(&self.view, size, None, false, &mut Layout::default()).0.address()?;
+        let (shape, mut office) = (self.view.shape(), self.group.office());
+        let outgoing = &mut office.outgoing[self.to];
+        // With no later send started, none is waiting for this one to end.
+        let alone = outgoing.ended + 1 == self.number && outgoing.started == self.number;
+        let outbox = outgoing.outbox.as_mut()?;
+        (alone && self.number >= outgoing.next_offer).then_some(())?;
+        let record = outbox.reserve(link, Envelope::preamble(shape.len()), false).ok()??;
+        outbox.try_charge(link, self.bytes).then_some(())?;
+        (self.charged, self.sealed) = (true, true);
+        let patience = Duration::from_nanos((self.bytes / BYTES_A_NANOSECOND) as u64);
+        // SAFETY: the record has room for the preamble, and the office stays locked. The view has
+        // that many bytes at `source`, which nothing writes.
+        let taken = unsafe {
+            Envelope::seal(record, self.tag, self.element, shape, false);
+            let offer = Envelope::add_offer(record, source);
+            outbox.send(link, record);
+            link.wake(&[self.to]);
+            offer.give(link.host(), self.bytes, patience)
+        };
+        match taken {
+            true => outgoing.ended += 1,
+            false => outgoing.next_offer = self.number + 1 + SPURNED,
+        }
+        taken.then_some(())
     }
 
     /// Writes one record, if it can.
@@ -112,16 +165,12 @@ impl<'a> Send<'a> {
             return Ok(false);
         };
         let size = self.element.map_or(1, |element| element.size);
-        let mut layout = Layout::default();
-        let (source, _) = Port::of(&self.view, size, None, false, &mut layout);
         // SAFETY: the record has room for the preamble and the data, and the view has the data.
         unsafe {
             // The receiver polls the label's line, so that is written last and all at once.
             let data =
                 if self.sealed { record.body } else { Envelope::data(record, shape.len(), inline) };
-            if length > 0 {
-                source.after(self.sent).read(data, length);
-            }
+            load(&self.view, size, self.sent, data, length);
             if !self.sealed {
                 Envelope::seal(record, self.tag, self.element, shape, inline);
             }
@@ -148,9 +197,37 @@ impl<'a> Send<'a> {
     }
 }
 
+/// Copies `length` bytes of `view`, whose elements have this `size`, from `offset` on.
+///
+/// # Safety
+///
+/// The range lies within the view, and there is room for it at `to`.
+#[inline(always)]
+pub(super) unsafe fn load(view: &View, size: usize, offset: usize, to: *mut u8, length: usize) {
+    if view.strides().is_none() {
+        // SAFETY: the caller's promise.
+        unsafe { Port::packed(view.start, false).after(offset).read(to, length) };
+    } else if length > 0 {
+        let mut layout = Layout::default();
+        let (source, _) = Port::of(view, size, None, false, &mut layout);
+        // SAFETY: the caller's promise.
+        unsafe { source.after(offset).read(to, length) };
+    }
+}
+
+#[inline(always)]
+pub(super) fn prepare_next(outbox: &Outbox, bytes: usize) {
+    if bytes <= PREPARED && !Envelope::is_inline(1, bytes) {
+        outbox.prepare(bytes);
+    }
+}
+
 impl Task for Send<'_> {
     #[inline]
     fn advance(&mut self) -> Result<Progress> {
+        if std::mem::take(&mut self.may_offer) && self.hand_over() {
+            return Ok(Progress::Done);
+        }
         let (link, mut office) = (&self.group.link, self.group.office());
         if link.has_left(self.to)
             && !self.sealed
@@ -179,9 +256,7 @@ impl Task for Send<'_> {
             outbox.charge(link, self.bytes);
         }
         self.settle();
-        if self.bytes <= PREPARED && !Envelope::is_inline(1, self.bytes) {
-            outbox.prepare(self.bytes);
-        }
+        prepare_next(outbox, self.bytes);
         outgoing.ended += 1;
         if outgoing.ended < outgoing.started {
             link.endpoint().rouse();

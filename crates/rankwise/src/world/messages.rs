@@ -48,20 +48,33 @@ impl World {
         site: Site,
     ) -> Result<()> {
         // SAFETY: the view comes from a sealed trait, under a shared borrow.
-        let mut send = unsafe { Send::new(&self.group, input, to, tag, site) }?;
+        let mut send = unsafe {
+            if self.group.send_express(&input, to, tag) {
+                return Ok(());
+            }
+            Send::new(&self.group, input, to, tag, site)?
+        };
+        send.allow_offer();
         self.group.attend("send", site, &mut send, Send::bytes)
     }
 
     /// Gives the sender.
     fn receive_raw(
         &self,
-        output: (Destination, Option<ElementType>),
+        mut output: (Destination, Option<ElementType>),
         from: Option<usize>,
         tag: u32,
         site: Site,
     ) -> Result<usize> {
         // SAFETY: the destination comes from a sealed trait, under a unique borrow.
-        let mut receive = unsafe { Receive::new(&self.group, output, from, tag, site) }?;
+        let mut receive = unsafe {
+            if let Some(from) = from
+                && self.group.receive_express(&mut output, from, tag)
+            {
+                return Ok(from);
+            }
+            Receive::new(&self.group, output, from, tag, site)?
+        };
         self.group.attend("receive", site, &mut receive, Receive::bytes).map(|()| receive.sender())
     }
 

@@ -13,6 +13,7 @@ mod operators;
 mod pieces;
 mod routes;
 mod shards;
+mod short_cuts;
 mod signatures;
 mod statistics;
 mod support;

@@ -7,17 +7,19 @@
 
 mod far;
 mod ledger;
+mod offer;
 mod ring;
 
 use crate::link::Link;
 use crate::network::{Frame, Kind};
-use crate::protocol::Status;
+use crate::protocol::{Status, settle};
 use crate::region::{Line, Region};
 pub(crate) use far::Feed;
 use far::Parcel;
 use ledger::Account;
 pub use ledger::HELD_BYTES;
 pub(crate) use ledger::Ledger;
+pub use offer::Offer;
 use ring::{Address, Front, Ring};
 pub use ring::{BODY_BYTES, LABEL_BYTES, Record};
 use std::io;
@@ -95,7 +97,7 @@ impl Outbox {
 
     /// Room for a record with `body` bytes, up to [`BODY_BYTES`]. If there is none it gives
     /// `None`, or with `spill` takes more memory.
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, link: &Link, body: usize, spill: bool) -> io::Result<Option<Record>> {
         let ring = match &mut self.way {
             Way::Near(ring) => ring,
@@ -145,7 +147,7 @@ impl Inbox {
     }
 
     /// The first record, which stays there until [`Inbox::pop`].
-    #[inline]
+    #[inline(always)]
     pub fn front(&mut self, link: &Link) -> io::Result<Option<Record>> {
         match self.ring.as_mut().map(Ring::front) {
             Some(Front::Record(record)) => Ok(Some(record)),
@@ -219,6 +221,14 @@ unsafe fn discard(region: &Region, reader: usize, writer: usize) {
 }
 
 impl Link {
+    /// [`Link::wake`] for a reader whose answer this member may poll for next. It returns only when
+    /// the record has left this core, since a poll before that would take lines that must come back.
+    #[inline(always)]
+    pub fn wake_when_settled(&self, reader: usize) {
+        settle();
+        self.nudge(reader);
+    }
+
     /// Frees each of this member's queues whose other end is gone too. Both ends call this after
     /// they have left, so at least one of them sees that the other has.
     ///

@@ -166,7 +166,7 @@ impl Ring {
         self.read.cells == self.own.cells && self.own.cells > 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn reserve(&mut self, length: usize) -> Option<Record> {
         assert!(length <= BODY_BYTES);
         let record = self.place(length);
