@@ -21,6 +21,8 @@ pub struct Args {
 enum Suite {
     /// The kmeans example against scikit-learn
     Kmeans,
+    /// Every example on threads and processes, and with a rank killed
+    Examples,
     /// The transport's protocols, in every interleaving that loom finds
     Loom,
     /// The tests that need about 9 GiB of memory
@@ -32,6 +34,7 @@ enum Suite {
 pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
     let mut runner = match suite {
         Suite::Kmeans => pytest("kmeans", &["kmeans"])?,
+        Suite::Examples => pytest("examples", &["cg", "kmeans", "monte_carlo", "sample_sort"])?,
         Suite::Loom => loom(),
         Suite::Large => large(),
         Suite::Targets => return targets::clippy(arguments),

@@ -1,17 +1,15 @@
 """The kmeans example against scikit-learn. `cargo xtask test kmeans` builds it and runs this."""
 
 import io
-import os
 import re
-import subprocess
-from dataclasses import dataclass
 
 import numpy as np
 import pytest
 from sklearn.cluster import KMeans, kmeans_plusplus
 from sklearn.datasets import load_digits
 
-DEADLINE_SECONDS = 60
+import jobs
+
 DIGITS = load_digits().data
 # A digit often lies exactly as far from two other digits. scikit-learn subtracts the mean first, so
 # its rounding errors settle such a tie, and for some starts that changes its result.
@@ -25,26 +23,7 @@ STARTS = {
 }
 
 
-@dataclass(frozen=True)
-class Job:
-    """With no processes, the program is started without a launcher."""
-
-    processes: int = 0
-    threads: int = 0
-
-    def __str__(self):
-        return "-".join(f"{count}-{kind}" for kind, count in vars(self).items() if count)
-
-    def run(self, *arguments):
-        command = [os.environ["KMEANS"], *map(str, arguments)]
-        if self.threads:
-            command += ["--threads", str(self.threads)]
-        if self.processes:
-            command = [os.environ["RANKWISE"], "run", "-n", str(self.processes), *command]
-        return subprocess.run(
-            command, check=False, capture_output=True, text=True, timeout=DEADLINE_SECONDS
-        )
-
+class Job(jobs.Job):
     def fit(self, points=None, centres=None, options=()):
         """The labels, and what the program printed."""
         arguments = ["--labels", "labels.npy", *options]
@@ -54,7 +33,7 @@ class Job:
         if centres is not None:
             np.save("centres.npy", centres)
             arguments += ["--centres", "centres.npy"]
-        result = self.run(*arguments)
+        result = self.run("kmeans", *arguments)
         assert result.returncode == 0, result.stderr
         return np.load("labels.npy"), result.stdout
 
@@ -87,7 +66,7 @@ def test_digits(job, start):
     expected = lloyd(DIGITS, STARTS[start])
     labels, printed = job.fit(DIGITS, STARTS[start])
     np.testing.assert_array_equal(labels, expected.labels_)
-    assert f"ranks: {max(job.processes, 1) * job.threads}\n" in printed
+    assert f"ranks: {job.ranks}\n" in printed
     iteration, inertia = re.search(r"converged at iteration (\d+) .* (\S+)", printed).groups()
     # scikit-learn also counts the last pass, which finds that nothing has moved.
     assert int(iteration) + 1 == expected.n_iter_
@@ -217,7 +196,7 @@ def test_bad_input_is_reported_once(job, fault, tmp_path):
     if contents is not None:
         (tmp_path / "points.npy").write_bytes(contents)
     np.save("narrow.npy", np.ones((2, 3)))
-    result = job.run("points.npy", *options)
+    result = job.run("kmeans", "points.npy", *options)
     assert result.returncode == 1
     assert result.stderr.count(message) == 1, result.stderr
     assert result.stderr.count("kmeans: ") == 1, result.stderr

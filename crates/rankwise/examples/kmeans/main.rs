@@ -19,6 +19,7 @@ use std::thread;
 
 use anyhow::Result;
 use clap::Parser;
+use rankwise::ndarray::Array2;
 use rankwise::{Axis, ErrorKind, World};
 
 use crate::input::Input;
@@ -40,6 +41,10 @@ struct Options {
     /// Write each point's cluster to this .npy file
     #[arg(long, value_name = "FILE")]
     labels: Option<PathBuf>,
+
+    /// Write the centres that were found to this .npy file
+    #[arg(long, value_name = "FILE")]
+    final_centres: Option<PathBuf>,
 
     /// Move the centres at most this many times
     #[arg(long, value_name = "N", default_value_t = 300)]
@@ -76,22 +81,21 @@ fn run(world: &World, options: &Options) -> Result<()> {
         None if world.size() > 1 => 1,
         None => thread::available_parallelism().map_or(1, NonZero::get),
     };
-    let labels = world.threads(threads, |world| {
+    let results = world.threads(threads, |world| {
         let input = input.as_ref().filter(|_| world.rank() == 0);
         cluster(world, input, options.max_iterations)
     })?;
-    match (&options.labels, &labels[0]) {
-        (Some(path), Some(labels)) => npy::write_labels(path, labels),
-        _ => Ok(()),
-    }
+    let Some((labels, centres)) = &results[0] else { return Ok(()) };
+    options.labels.iter().try_for_each(|path| npy::write_labels(path, labels))?;
+    options.final_centres.iter().try_for_each(|path| npy::write_matrix(path, centres))
 }
 
-/// One rank's part. Only rank 0 has the `input`, and only it gets the labels.
+/// One rank's part. Only rank 0 has the `input`, and only it gets the labels and centres.
 fn cluster(
     world: &World,
     input: Option<&Input>,
     max_iterations: usize,
-) -> rankwise::Result<Option<Vec<usize>>> {
+) -> rankwise::Result<Option<(Vec<usize>, Array2<f64>)>> {
     if let Some(Input { points, centres }) = input {
         let ((count, dimensions), k, ranks) = (points.dim(), centres.nrows(), world.size());
         println!("points: {count} × {dimensions}, clusters: {k}, ranks: {ranks}\n");
@@ -109,7 +113,7 @@ fn cluster(
     if world.rank() == 0 {
         print_result(&fit);
     }
-    world.gather(&fit.labels, Axis(0), 0)
+    Ok(world.gather(&fit.labels, Axis(0), 0)?.map(|labels| (labels, fit.centres)))
 }
 
 fn print_result(fit: &lloyd::Fit) {

@@ -1,11 +1,11 @@
 //! NumPy's `.npy` files.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufReader};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use npyz::{DType, Deserialize, NpyFile, Order, TypeChar};
+use npyz::{DType, Deserialize, NpyFile, Order, TypeChar, WriteOptions, WriterBuilder};
 use rankwise::ndarray::{Array2, ShapeBuilder};
 
 /// Reads a matrix of finite numbers: floats or integers, in any order of elements or bytes.
@@ -16,6 +16,15 @@ pub fn read_matrix(path: &Path) -> Result<Array2<f64>> {
 pub fn write_labels(path: &Path, labels: &[usize]) -> Result<()> {
     npyz::to_file_1d(path, labels.iter().map(|&label| label as i64))
         .with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub fn write_matrix(path: &Path, matrix: &Array2<f64>) -> Result<()> {
+    let (mut bytes, shape) = (Vec::new(), [matrix.nrows() as u64, matrix.ncols() as u64]);
+    let mut writer =
+        WriteOptions::new().default_dtype().shape(&shape).writer(&mut bytes).begin_nd()?;
+    writer.extend(matrix.iter().copied())?;
+    writer.finish()?;
+    fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
 }
 
 fn read(path: &Path) -> Result<Array2<f64>> {
