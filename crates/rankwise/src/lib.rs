@@ -42,3 +42,12 @@ pub use rankwise_plan::{Boundary, Mesh, Route, Schedule, Tiling, partition};
 pub use rankwise_transport::HELD_BYTES;
 pub use world::{Batch, Counter, HostArray, Pending, World, init, threads};
 pub use {bytemuck, half, ndarray, num_complex};
+
+/// Runs the snippets of these pages as tests.
+#[cfg(doctest)]
+mod pages {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/collectives.md")]
+    struct Collectives;
+}
