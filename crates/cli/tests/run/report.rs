@@ -56,6 +56,15 @@ fn each_rank_in_turn_is_named() {
 }
 
 #[test]
+fn a_straggler_is_named_over_tcp() {
+    let job = job("-n 3 --report --transport tcp", |world| {
+        assert_eq!(world.split_by_host()?.size(), 1);
+        reduce_with(world, world.rank() == 1)
+    });
+    assert_straggler(job, 0, "all_reduce", "rank 1");
+}
+
+#[test]
 fn a_straggler_in_a_subgroup_has_its_number_in_the_first_world() {
     let job = job("-n 4 --report", |world| {
         reduce_with(&world.split(world.rank() % 2, 0)?, world.rank() == 3)

@@ -15,7 +15,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// Posts of call `number` and round `index`: for each, a member, a length and the bytes.
+    /// Posts of call `number` and round `index`: for each, a preface and the bytes.
     Posts,
     /// Bytes at offset `first` of the writer's staging. Then, unless `second` is zero, outlet
     /// `index` has sent that many chunks in call `number`.

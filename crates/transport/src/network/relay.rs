@@ -9,7 +9,7 @@ use super::switchboard::Roll;
 use super::{Core, Frame, Kind};
 use crate::region::{POST_BYTES, ROUNDS};
 use crate::wire::FRAME_BYTES;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 const RADIX: usize = 8;
 
@@ -93,9 +93,9 @@ impl Relay {
                 let mut due = due.iter().take_while(|&&index| index < limit).peekable();
                 while due.peek().is_some() {
                     self.bundle.clear();
-                    while let Some(&index) =
-                        due.next_if(|_| self.bundle.len() + 4 + POST_BYTES <= FRAME_BYTES)
-                    {
+                    while let Some(&index) = due.next_if(|_| {
+                        self.bundle.len() + size_of::<Preface>() + POST_BYTES <= FRAME_BYTES
+                    }) {
                         pack(roll, self.order[index], call, round, &mut self.bundle);
                     }
                     core.send(process, frame, &self.bundle);
@@ -105,13 +105,26 @@ impl Relay {
     }
 }
 
-const _: () = assert!(POST_BYTES <= u16::MAX as usize);
+/// Comes before each post in a bundle.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Preface {
+    member: u32,
+    bytes: u32,
+    /// Zero unless calls are recorded, and then all hosts are one machine with one clock.
+    arrival: u64,
+}
 
 fn pack(roll: &Roll, member: usize, call: u64, round: usize, bundle: &mut Vec<u8>) {
     let (_, bytes) = roll.region.post_of(member, call, round);
     // SAFETY: the post is published, with its length.
     let post = unsafe { std::slice::from_raw_parts(bytes, length(bytes).read() as usize) };
-    bundle.extend([member, post.len()].map(|field| (field as u16).to_le_bytes()).as_flattened());
+    let arrival = roll.region.seat(member).arrival(call).load(Relaxed);
+    bundle.extend(bytemuck::bytes_of(&Preface {
+        member: member as u32,
+        bytes: post.len() as u32,
+        arrival,
+    }));
     bundle.extend(post);
 }
 
@@ -122,9 +135,9 @@ pub(super) fn length(post: *mut u8) -> *mut u64 {
 
 /// Publishes the posts in a bundle.
 pub(super) fn unpack(roll: &Roll, call: u64, round: usize, mut bundle: &[u8]) -> Option<()> {
-    while let Some(([a, b, c, d], rest)) = bundle.split_first_chunk() {
-        let [member, bytes] =
-            [[*a, *b], [*c, *d]].map(|field| usize::from(u16::from_le_bytes(field)));
+    while let Some((preface, rest)) = bundle.split_at_checked(size_of::<Preface>()) {
+        let Preface { member, bytes, arrival } = bytemuck::pod_read_unaligned(preface);
+        let (member, bytes) = (member as usize, bytes as usize);
         let (post, rest) = rest.split_at_checked(bytes)?;
         (round < ROUNDS && bytes <= POST_BYTES && *roll.is_far.get(member)?).then_some(())?;
         let (stamp, place) = roll.region.post_of(member, call, round);
@@ -133,6 +146,7 @@ pub(super) fn unpack(roll: &Roll, call: u64, round: usize, mut bundle: &[u8]) ->
             place.copy_from_nonoverlapping(post.as_ptr(), bytes);
             length(place).write(bytes as u64);
         }
+        roll.region.seat(member).arrival(call).store(arrival, Relaxed);
         stamp.store(call, Release);
         bundle = rest;
     }
