@@ -138,6 +138,7 @@ impl Launch {
         })
     }
 
+    #[cfg_attr(not(unix), allow(unused_assignments, reason = "TCP is the only way there"))]
     fn try_to_meet(&self) -> Result<Meeting, LaunchError> {
         // Where the exchange is closed to other users, what rank 0 draws is secret by itself.
         let (mut root, mut route) = (Secret::default(), None);
