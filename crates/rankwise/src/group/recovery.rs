@@ -48,13 +48,18 @@ impl Group {
         Error::new(cause.kind(), culprit, text)
     }
 
+    /// Why a wait for a message must end, if this group is being recovered. A collective needs every
+    /// member, so it finds that out for itself, and is not spoilt if that member has done its part.
+    pub fn recall(&self) -> Option<Error> {
+        self.departure_among(self.link.recovering().into_iter(), |_, _| true)
+    }
+
     /// Why this group's waits must end, if one that it was split from is being recovered.
     pub fn revocation(&self) -> Option<Error> {
-        self.ancestors.iter().filter_map(Weak::upgrade).find_map(|ancestor| {
-            let cause =
-                ancestor.departure_among(ancestor.link.recovering().into_iter(), |_, _| true)?;
-            Some(self.inherit(&ancestor, &cause))
-        })
+        self.ancestors
+            .iter()
+            .filter_map(Weak::upgrade)
+            .find_map(|ancestor| ancestor.recall().map(|cause| self.inherit(&ancestor, &cause)))
     }
 }
 

@@ -61,7 +61,7 @@ impl<'a> Search<'a> {
                 .group
                 .departure_among(self.others(), |_, how| all_gone || *how != Departure::Finished);
         };
-        self.group.departure_among([from].into_iter(), |_, _| true)
+        self.group.departure_among([from].into_iter(), |_, _| true).or_else(|| self.group.recall())
     }
 
     fn needs(&self) -> Needs {

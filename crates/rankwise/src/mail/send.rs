@@ -273,7 +273,8 @@ impl Task for Send<'_> {
 
     fn inspect(&mut self, waited: Duration) -> Option<Error> {
         self.impatient = waited >= PATIENCE;
-        self.group.departure_among([self.to].into_iter(), |_, _| true)
+        let left = self.group.departure_among([self.to].into_iter(), |_, _| true);
+        left.or_else(|| self.group.recall())
     }
 
     /// Past the limit, any rank that has messages to receive could make room.
