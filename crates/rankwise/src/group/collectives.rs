@@ -5,7 +5,7 @@ use super::exclusive::Taken;
 use crate::executor::{Attempt, Call, Member, attempt};
 use crate::observe::Facts;
 use crate::raw::{Operation, Request, Site, Tuning};
-use crate::waiting::{ENQUIRY, Progress, Task, wait};
+use crate::waiting::{ENQUIRY, Lane, Progress, Task, wait};
 use crate::{Error, ErrorKind, Result};
 use rankwise_plan::Route;
 use rankwise_transport::Needs;
@@ -243,7 +243,7 @@ impl Task for Queued {
         }
     }
 
-    fn is_collective(&self) -> bool {
-        true
+    fn place(&self) -> Option<(Lane, u64)> {
+        Some((Lane::Collectives, self.ticket))
     }
 }

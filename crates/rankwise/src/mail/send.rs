@@ -4,7 +4,7 @@ use super::{Envelope, Office, Wish, is_in_this_process, no_room};
 use crate::executor::{Layout, Port};
 use crate::group::Group;
 use crate::raw::{ElementType, MAX_DIMENSIONS, Site, View};
-use crate::waiting::{Progress, Task};
+use crate::waiting::{Lane, Progress, Task};
 use crate::{Error, ErrorKind, Result};
 use rankwise_transport::{BODY_BYTES, Link, Needs, Outbox};
 use std::time::Duration;
@@ -293,6 +293,10 @@ impl Task for Send<'_> {
 
     fn abandon(&mut self, error: Error) -> Error {
         self.group.fail(error)
+    }
+
+    fn place(&self) -> Option<(Lane, u64)> {
+        Some((Lane::Sends(self.to), self.number))
     }
 }
 

@@ -3,7 +3,7 @@
 use super::{Facts, Label, Late};
 use crate::group::Group;
 use crate::raw::Site;
-use crate::waiting::{Progress, Task, wait};
+use crate::waiting::{Lane, Progress, Task, wait};
 use crate::{Error, Result};
 use rankwise_transport::Needs;
 use rankwise_transport::journal::now;
@@ -44,7 +44,7 @@ impl<'g, K: Task, T: BorrowMut<K>> Followed<'g, K, T> {
 impl<K: Task, T: BorrowMut<K>> Task for Followed<'_, K, T> {
     fn advance(&mut self) -> Result<Progress> {
         let progress = self.task.borrow_mut().advance()?;
-        if self.group.recorder.is_some() && !self.is_collective() {
+        if self.group.recorder.is_some() && !matches!(self.place(), Some((Lane::Collectives, _))) {
             self.note(progress);
         }
         Ok(progress)
@@ -78,8 +78,8 @@ impl<K: Task, T: BorrowMut<K>> Task for Followed<'_, K, T> {
         self.task.borrow().outlives_failure()
     }
 
-    fn is_collective(&self) -> bool {
-        self.task.borrow().is_collective()
+    fn place(&self) -> Option<(Lane, u64)> {
+        self.task.borrow().place()
     }
 }
 

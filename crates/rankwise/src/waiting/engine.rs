@@ -4,74 +4,25 @@
 //! So waiting costs no hand-over between threads.
 
 use super::deadlock::merge;
+use super::jobs::{Entry, Heads, Job, Jobs, Key, Keys, Lane};
 use super::{Lineage, Progress, Task, wait};
 use crate::group::{Group, lock};
 use crate::{Error, ErrorKind, Result};
 use rankwise_transport::{Alarm, Endpoint, Needs, Waiter};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 
 /// The steps that a call takes as it is started. Small ones need no more, and no other thread.
 const FIRST_STEPS: usize = 4;
 
-/// What remains to be done when a job has ended, outside the engine's lock: it may run user code.
-pub(crate) type Epilogue = Box<dyn FnOnce() + Send>;
-
-/// A task, with the buffers that it works on and the place for its result.
-pub(crate) trait Job: Send {
-    fn task(&mut self) -> &mut dyn Task;
-
-    /// Ends the task if nobody wants it any more and it can be taken back.
-    fn is_cancelled(&mut self) -> bool;
-
-    /// Drops the task, and stores the result.
-    fn finish(self: Box<Self>, outcome: Result<()>) -> Epilogue;
-}
-
-struct Entry {
-    /// Before the group, which it refers to.
-    job: Box<dyn Job>,
-    group: Arc<Group>,
-    id: u64,
-    obstacle: Option<Error>,
-    stuck_since: Option<Instant>,
-}
-
-impl Entry {
-    /// An error or `Done` ends the job.
-    fn advance(&mut self) -> Result<Progress> {
-        if self.job.is_cancelled() {
-            return Ok(Progress::Done);
-        }
-        let (group, task) = (&self.group, self.job.task());
-        let attempt = AssertUnwindSafe(|| group.check().and_then(|()| task.advance()));
-        let progress = catch_unwind(attempt).unwrap_or_else(|_| Err(group.own_panic()));
-        match (progress, self.obstacle.take()) {
-            (Err(error), _) | (Ok(Progress::Stuck), Some(error)) => Err(task.abandon(error)),
-            (Ok(Progress::Stuck), None) => Ok(Progress::Stuck),
-            (moved, _) => {
-                self.stuck_since = None;
-                moved
-            }
-        }
-    }
-
-    fn finish(self, outcome: Result<()>) -> Epilogue {
-        let (epilogue, group) = (self.job.finish(outcome), self.group);
-        Box::new(move || {
-            epilogue();
-            drop(group);
-        })
-    }
-}
-
 pub(crate) struct Engine {
     endpoint: Arc<Endpoint>,
-    entries: Mutex<Vec<Entry>>,
+    jobs: Mutex<Jobs>,
+    /// New jobs go here first, so that starting one does not wait for a turn of all the others.
+    arrivals: Mutex<Vec<(Key, Entry)>>,
     started: AtomicU64,
     moves: AtomicU64,
     /// The threads that run the jobs in place of the progress thread.
@@ -84,7 +35,8 @@ impl Engine {
     pub(super) fn new(endpoint: &Arc<Endpoint>) -> Arc<Self> {
         Arc::new(Self {
             endpoint: Arc::clone(endpoint),
-            entries: Mutex::default(),
+            jobs: Mutex::default(),
+            arrivals: Mutex::default(),
             started: AtomicU64::new(0),
             moves: AtomicU64::new(0),
             helpers: AtomicUsize::new(0),
@@ -100,6 +52,13 @@ impl Engine {
         }
     }
 
+    fn jobs(&self) -> MutexGuard<'_, Jobs> {
+        let mut jobs = lock(&self.jobs);
+        let arrivals = std::mem::take(&mut *lock(&self.arrivals));
+        jobs.extend(arrivals);
+        jobs
+    }
+
     fn unpark(&self) {
         lock(&self.thread).iter().for_each(Thread::unpark);
     }
@@ -110,11 +69,13 @@ impl Engine {
         self.endpoint.rouse();
     }
 
-    /// Takes on a job, and gives the number by which to wait for it.
-    pub fn start(self: &Arc<Self>, group: Arc<Group>, job: Box<dyn Job>) -> u64 {
-        let id = self.started.fetch_add(1, Relaxed);
+    /// Takes on a job, and gives the key by which to wait for it.
+    pub fn start(self: &Arc<Self>, group: Arc<Group>, mut job: Box<dyn Job>) -> Key {
+        let alone = || (Lane::Alone(self.started.fetch_add(1, Relaxed)), 0);
+        let (lane, place) = job.task().place().unwrap_or_else(alone);
+        let key = Key::new(&group, lane, place);
         self.moves.fetch_add(1, Relaxed);
-        let mut entry = Entry { job, group, id, obstacle: None, stuck_since: None };
+        let mut entry = Entry { job, group, obstacle: None, stuck_since: None };
         let mut steps = std::iter::repeat_with(|| entry.advance()).take(FIRST_STEPS);
         let outcome = match steps.find(|step| !matches!(step, Ok(Progress::Moved))) {
             Some(Ok(Progress::Done)) => Ok(()),
@@ -122,9 +83,9 @@ impl Engine {
             _ => match self.ensure_thread() {
                 Ok(()) => {
                     entry.job.task().settle();
-                    lock(&self.entries).push(entry);
+                    lock(&self.arrivals).push((key, entry));
                     self.stir();
-                    return id;
+                    return key;
                 }
                 Err(error) => Err(entry.job.task().abandon(error)),
             },
@@ -132,7 +93,7 @@ impl Engine {
         entry.finish(outcome)();
         // The next collective in the queue may have been started by another thread meanwhile.
         self.endpoint.rouse();
-        id
+        key
     }
 
     fn ensure_thread(self: &Arc<Self>) -> Result<()> {
@@ -155,21 +116,22 @@ impl Engine {
         Ok(())
     }
 
-    /// Gives each job one step. `Done` if none that is `wanted` is left.
-    fn turn(&self, wanted: impl Fn(&mut Entry) -> bool) -> Progress {
-        let (mut entries, mut ended, mut moved) = (lock(&self.entries), Vec::new(), false);
-        let mut index = 0;
-        while let Some(entry) = entries.get_mut(index) {
+    /// Gives one step to each job that can move and is `among` these. `Done` if none that is
+    /// `wanted` is left.
+    fn turn(&self, among: &Keys, wanted: &Keys) -> Progress {
+        let (mut jobs, mut heads) = (self.jobs(), Heads::of(among));
+        let (mut ended, mut moved) = (Vec::new(), false);
+        while let Some((key, entry)) = heads.next(&mut jobs) {
             match entry.advance() {
-                Ok(Progress::Stuck) => index += 1,
-                Ok(Progress::Moved) => (index, moved) = (index + 1, true),
-                outcome => ended.push(entries.remove(index).finish(outcome.map(drop))),
+                Ok(Progress::Stuck) => {}
+                Ok(Progress::Moved) => moved = true,
+                outcome => ended.extend(jobs.remove(&key).map(|e| e.finish(outcome.map(drop)))),
             }
         }
         moved |= !ended.is_empty();
         self.moves.fetch_add(moved.into(), Relaxed);
-        let done = !entries.iter_mut().any(wanted);
-        drop(entries);
+        let done = jobs.range(wanted.clone()).next().is_none();
+        drop(jobs);
         if !ended.is_empty() {
             self.endpoint.rouse();
             ended.into_iter().for_each(|epilogue| epilogue());
@@ -181,45 +143,49 @@ impl Engine {
         }
     }
 
-    /// Gives each job one step, for a thread that only passes by.
-    pub fn poke(&self) {
-        self.poll();
-        if self.turn(|_| true) != Progress::Done {
-            self.settle();
+    /// Gives the job's queue one step, for a thread that only passes by. With no progress
+    /// thread, nothing else would move the other queues, so they get one too.
+    pub fn poke(&self, key: Key) {
+        let keys = if self.endpoint.host().allows_background() { key.queue() } else { Key::ALL };
+        self.poll(&keys);
+        self.turn(&keys, &keys);
+        self.settle(&keys);
+    }
+
+    fn poll(&self, keys: &Keys) {
+        let (mut jobs, mut heads) = (self.jobs(), Heads::of(keys));
+        while let Some((_, entry)) = heads.next(&mut jobs) {
+            if entry.group.link.spans_hosts() {
+                entry.group.link.poll(None);
+                break;
+            }
         }
     }
 
-    fn poll(&self) {
-        if let Some(entry) = lock(&self.entries).iter().find(|entry| entry.group.link.spans_hosts())
-        {
-            entry.group.link.poll(None);
+    fn settle(&self, keys: &Keys) {
+        Heads::of(keys).map(&mut self.jobs(), |task| task.settle());
+    }
+
+    /// A job that is found stuck for the first time is taken to have `waited` already.
+    fn inspect(&self, waited: Duration) {
+        let (mut jobs, mut heads, now) = (self.jobs(), Heads::of(&Key::ALL), Instant::now());
+        while let Some((_, entry)) = heads.next(&mut jobs) {
+            let since = *entry.stuck_since.get_or_insert(now.checked_sub(waited).unwrap_or(now));
+            entry.obstacle = entry.group.obstacle(entry.job.task(), now - since);
         }
     }
 
-    fn settle(&self) {
-        lock(&self.entries).iter_mut().for_each(|entry| entry.job.task().settle());
-    }
-
-    fn inspect(&self) {
-        let now = Instant::now();
-        for entry in lock(&self.entries).iter_mut() {
-            // Waits are not timed here until they are inspected, so this one has its spin behind it.
-            let waited = now - *entry.stuck_since.get_or_insert(now);
-            entry.obstacle = entry.group.obstacle(entry.job.task(), waited);
-        }
-    }
-
-    fn needs(&self, wanted: impl Fn(&mut Entry) -> bool) -> Option<Needs> {
-        let mut entries = lock(&self.entries);
-        merge(
-            entries.iter_mut().filter_map(|entry| wanted(entry).then(|| entry.job.task().needs())),
-        )
+    /// A job needs what the first in its queue does.
+    fn needs(&self, keys: &Keys) -> Option<Needs> {
+        merge(Heads::of(keys).map(&mut self.jobs(), |task| task.needs()).into_iter())
     }
 
     /// How many moves the jobs have made, and whom they need, after one more try.
     pub(super) fn survey(&self) -> (u64, Option<Needs>) {
-        self.poke();
-        let needs = self.needs(|_| true);
+        self.poll(&Key::ALL);
+        self.turn(&Key::ALL, &Key::ALL);
+        self.settle(&Key::ALL);
+        let needs = self.needs(&Key::ALL);
         (self.moves.load(Relaxed), needs)
     }
 
@@ -228,60 +194,62 @@ impl Engine {
         let _enrolled = Lineage::enrol_servant();
         let (mut waiter, mut tired, mut alarm) = (Waiter::new(), false, None::<Alarm>);
         while !self.closed.load(SeqCst) {
-            let progress =
-                if self.helpers.load(SeqCst) > 0 { Progress::Done } else { self.turn(|_| true) };
+            let progress = if self.helpers.load(SeqCst) > 0 {
+                Progress::Done
+            } else {
+                self.turn(&Key::ALL, &Key::ALL)
+            };
             if progress == Progress::Done {
                 std::thread::park();
             }
             if progress != Progress::Stuck {
                 (waiter, tired, alarm) = (Waiter::new(), false, None);
             } else if !tired && waiter.spin(self.endpoint.host()) {
-                self.poll();
+                self.poll(&Key::ALL);
             } else {
                 tired = true;
-                self.settle();
+                self.settle(&Key::ALL);
                 match alarm.take() {
                     Some(alarm) => alarm.sleep(),
                     None => {
                         alarm = Some(Alarm::set(&self.endpoint, None));
-                        self.inspect();
+                        self.inspect(Duration::ZERO);
                     }
                 }
             }
         }
     }
 
-    /// Runs the jobs on this thread until none of the group's that is `wanted` is left.
-    fn help(&self, group: &Group, wanted: impl Fn(&mut Entry) -> bool) {
-        let wanted = |entry: &mut Entry| std::ptr::eq(&*entry.group, group) && wanted(entry);
-        if !lock(&self.entries).iter_mut().any(wanted) {
+    /// Runs the jobs on this thread until none that is `wanted`, of the group's, is left.
+    fn help(&self, group: &Group, wanted: Keys) {
+        if self.jobs().range(wanted.clone()).next().is_none() {
             return;
         }
         self.helpers.fetch_add(1, SeqCst);
         // An error fails the group, and then its jobs end at their next step.
         while wait(group, &mut Helper { engine: self, group, wanted: &wanted }).is_err() {}
         self.helpers.fetch_sub(1, SeqCst);
-        if !lock(&self.entries).is_empty() {
-            self.settle();
+        if !self.jobs().is_empty() {
+            self.settle(&Key::ALL);
             self.stir();
         }
     }
 
-    pub fn finish_job(&self, group: &Group, id: u64) {
-        self.help(group, |entry| entry.id == id);
+    pub fn finish_job(&self, group: &Group, key: Key) {
+        self.help(group, key..=key);
     }
 
     #[cold]
     pub fn finish_collectives(&self, group: &Group) {
-        self.help(group, |entry| entry.job.task().is_collective());
+        self.help(group, Key::new(group, Lane::Collectives, 0).queue());
     }
 
     pub fn drain(&self, group: &Group) {
-        self.help(group, |_| true);
+        self.help(group, Key::of_group(group));
     }
 
     pub fn has_work(&self, group: &Group) -> bool {
-        lock(&self.entries).iter().any(|entry| std::ptr::eq(&*entry.group, group))
+        self.jobs().range(Key::of_group(group)).next().is_some()
     }
 }
 
@@ -289,44 +257,39 @@ impl Engine {
 struct Helper<'a> {
     engine: &'a Engine,
     group: &'a Group,
-    wanted: &'a dyn Fn(&mut Entry) -> bool,
+    wanted: &'a Keys,
 }
 
 impl Task for Helper<'_> {
     fn advance(&mut self) -> Result<Progress> {
-        Ok(self.engine.turn(self.wanted))
+        Ok(self.engine.turn(&Key::ALL, self.wanted))
     }
 
     fn settle(&mut self) {
-        self.engine.settle();
+        self.engine.settle(&Key::ALL);
     }
 
     fn inspect(&mut self, waited: Duration) -> Option<Error> {
-        for entry in lock(&self.engine.entries).iter_mut() {
-            entry.stuck_since = entry.stuck_since.or_else(|| Instant::now().checked_sub(waited));
-        }
-        self.engine.inspect();
+        self.engine.inspect(waited);
         None
     }
 
-    /// A collective that has not begun needs what those before it do.
     fn needs(&self) -> Option<Needs> {
-        let own = self.engine.needs(self.wanted)?;
-        let earlier = |entry: &mut Entry| {
-            std::ptr::eq(&*entry.group, self.group) && entry.job.task().is_collective()
-        };
-        if own.ranks.is_empty() { self.engine.needs(earlier) } else { Some(own) }
+        self.engine.needs(self.wanted)
     }
 
     fn describe(&self) -> String {
-        let mut entries = lock(&self.engine.entries);
-        let first = entries
-            .iter_mut()
-            .find_map(|entry| (self.wanted)(entry).then(|| entry.job.task().describe()));
-        first.unwrap_or_default()
+        let mut jobs = self.engine.jobs();
+        let first = Heads::of(self.wanted).next(&mut jobs);
+        first.map(|(_, entry)| entry.job.task().describe()).unwrap_or_default()
     }
 
+    /// The error goes through the job that it is about, which adds the number of its call.
     fn abandon(&mut self, error: Error) -> Error {
-        self.group.fail(error)
+        let mut jobs = self.engine.jobs();
+        match Heads::of(self.wanted).next(&mut jobs) {
+            Some((_, entry)) => entry.job.task().abandon(error),
+            None => self.group.fail(error),
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod both;
 mod deadlock;
 mod engine;
+mod jobs;
 mod lineage;
 
 use crate::executor::name_ranks;
@@ -10,7 +11,8 @@ use crate::group::Group;
 use crate::{Error, ErrorKind, Result};
 pub(crate) use both::Both;
 use deadlock::{Stalled, Watch};
-pub(crate) use engine::{Engine, Epilogue, Job};
+pub(crate) use engine::Engine;
+pub(crate) use jobs::{Epilogue, Job, Key, Lane};
 pub(crate) use lineage::Lineage;
 use rankwise_transport::{Alarm, Endpoint, Needs, Waiter};
 use std::sync::{Arc, LazyLock};
@@ -70,8 +72,9 @@ pub(crate) trait Task {
         false
     }
 
-    fn is_collective(&self) -> bool {
-        false
+    /// The queue that it is in, and its place there. It cannot move until those before it end.
+    fn place(&self) -> Option<(Lane, u64)> {
+        None
     }
 }
 

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::group::{Group, Hold, forked, lock};
 use crate::observe::{Facts, Followed, Label, Late, Span};
 use crate::raw::Site;
-use crate::waiting::{Epilogue, Job, Task};
+use crate::waiting::{Epilogue, Job, Key, Task};
 use std::fmt;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -30,7 +30,7 @@ struct Slot<T> {
 #[must_use = "a non-blocking call's result and error come from `wait` or `.await`"]
 pub struct Pending<T> {
     slot: Arc<Slot<T>>,
-    id: u64,
+    key: Key,
     group: Hold,
     /// The record of an `.await` that has begun.
     awaited: Option<Span>,
@@ -54,7 +54,7 @@ impl<T> Pending<T> {
     pub fn is_done(&self) -> bool {
         let done = || self.group.link.host().is_inherited() || lock(&self.slot.state).0.is_some();
         done() || {
-            self.group.rank.engine.poke();
+            self.group.rank.engine.poke(self.key);
             done()
         }
     }
@@ -64,7 +64,7 @@ impl<T> Pending<T> {
     pub fn wait(self) -> Result<T> {
         self.group.check_process()?;
         let span = self.group.begin_span(Label::blocking("wait", Site::caller()), Facts::default);
-        self.group.rank.engine.finish_job(&self.group, self.id);
+        self.group.rank.engine.finish_job(&self.group, self.key);
         let result =
             self.take().expect("the call has ended, and `.await` has not taken its result");
         self.record(span, &result);
@@ -82,7 +82,7 @@ impl<T> Future for Pending<T> {
         }
         lock(&self.slot.state).1 = Some(context.waker().clone());
         if !self.group.link.host().allows_background() {
-            self.group.rank.engine.poke();
+            self.group.rank.engine.poke(self.key);
             context.waker().wake_by_ref();
         }
         let label = Label::awaited(Site::caller());
@@ -101,7 +101,7 @@ impl<T> Drop for Pending<T> {
         self.slot.unwanted.store(true, Relaxed);
         // A receive must be taken back before a later one is posted behind it.
         if Arc::strong_count(&self.slot) > 1 && !self.group.link.host().is_inherited() {
-            self.group.rank.engine.poke();
+            self.group.rank.engine.poke(self.key);
         }
     }
 }
@@ -210,7 +210,7 @@ impl World {
             late: OnceLock::new(),
         });
         let job = Owning { task, span, buffers, finish, slot: Arc::clone(&slot), cancelled: false };
-        let id = self.group.rank.engine.start(group, Box::new(job));
-        Ok(Pending { slot, id, group: self.group.clone(), awaited: None })
+        let key = self.group.rank.engine.start(group, Box::new(job));
+        Ok(Pending { slot, key, group: self.group.clone(), awaited: None })
     }
 }
