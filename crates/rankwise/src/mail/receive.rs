@@ -319,6 +319,10 @@ impl Task for Receive<'_> {
         matches!(self.stage, Stage::Wishing(_)).then(|| self.search.needs())
     }
 
+    fn is_unserved(&self) -> bool {
+        matches!(self.stage, Stage::Wishing(_))
+    }
+
     fn describe(&self) -> String {
         self.search.describe()
     }
@@ -363,6 +367,10 @@ impl Task for Probe<'_> {
 
     fn needs(&self) -> Option<Needs> {
         Some(self.search.needs())
+    }
+
+    fn is_unserved(&self) -> bool {
+        true
     }
 
     fn describe(&self) -> String {

@@ -66,6 +66,10 @@ impl<K: Task, T: BorrowMut<K>> Task for Followed<'_, K, T> {
         self.task.borrow().needs()
     }
 
+    fn is_unserved(&self) -> bool {
+        self.task.borrow().is_unserved()
+    }
+
     fn describe(&self) -> String {
         self.task.borrow().describe()
     }

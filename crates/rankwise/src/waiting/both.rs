@@ -57,6 +57,10 @@ impl<A: Task, B: Task> Task for Both<A, B> {
         merge(self.each().map(Task::needs))
     }
 
+    fn is_unserved(&self) -> bool {
+        self.each().all(Task::is_unserved)
+    }
+
     fn describe(&self) -> String {
         self.each().map(Task::describe).collect::<Vec<_>>().join(" and ")
     }

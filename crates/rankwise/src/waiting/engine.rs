@@ -169,9 +169,18 @@ impl Engine {
     /// A job that is found stuck for the first time is taken to have `waited` already.
     fn inspect(&self, waited: Duration) {
         let (mut jobs, mut heads, now) = (self.jobs(), Heads::of(&Key::ALL), Instant::now());
-        while let Some((_, entry)) = heads.next(&mut jobs) {
+        while let Some((key, entry)) = heads.next(&mut jobs) {
             let since = *entry.stuck_since.get_or_insert(now.checked_sub(waited).unwrap_or(now));
             entry.obstacle = entry.group.obstacle(entry.job.task(), now - since);
+            if entry.obstacle.is_none() && entry.group.timeout().is_some() {
+                // No thread waits for a future, so its time is kept here.
+                let queue = jobs.range(key.queue());
+                let awaited = queue.filter_map(|(_, entry)| entry.job.awaited_since()).min();
+                if let (Some(awaited), Some(entry)) = (awaited, jobs.get_mut(&key)) {
+                    entry.obstacle =
+                        entry.group.time_out(entry.job.task(), now - since.max(awaited));
+                }
+            }
         }
     }
 
@@ -276,6 +285,12 @@ impl Task for Helper<'_> {
 
     fn needs(&self) -> Option<Needs> {
         self.engine.needs(self.wanted)
+    }
+
+    fn is_unserved(&self) -> bool {
+        !Heads::of(self.wanted)
+            .map(&mut self.engine.jobs(), |task| task.is_unserved())
+            .contains(&false)
     }
 
     fn describe(&self) -> String {

@@ -21,6 +21,9 @@ pub(crate) trait Job: Send {
     /// Ends the task if nobody wants it any more and it can be taken back.
     fn is_cancelled(&mut self) -> bool;
 
+    /// When its future was first polled.
+    fn awaited_since(&self) -> Option<Instant>;
+
     /// Drops the task, and stores the result.
     fn finish(self: Box<Self>, outcome: Result<()>) -> Epilogue;
 }
@@ -45,6 +48,7 @@ impl Entry {
         match (progress, self.obstacle.take()) {
             (Err(error), _) | (Ok(Progress::Stuck), Some(error)) => Err(task.abandon(error)),
             (Ok(Progress::Stuck), None) => Ok(Progress::Stuck),
+            (Ok(Progress::Moved), _) if task.is_unserved() => Ok(Progress::Moved),
             (moved, _) => {
                 self.stuck_since = None;
                 moved

@@ -61,6 +61,11 @@ pub(crate) trait Task {
     /// Whom it waits for. `None` if it will move as long as the ranks run.
     fn needs(&self) -> Option<Needs>;
 
+    /// Whether all its moves so far have only cleared the way, and so put off no time-out.
+    fn is_unserved(&self) -> bool {
+        false
+    }
+
     /// As "call 3, barrier, at src/main.rs:7".
     fn describe(&self) -> String;
 
@@ -126,6 +131,13 @@ impl Group {
         self.error().cloned().or_else(|| Some(found()?.while_in(task.describe())))
     }
 
+    fn time_out(&self, task: &dyn Task, waited: Duration) -> Option<Error> {
+        (waited > self.timeout()? && !task.outlives_failure()).then(|| {
+            let (missing, text) = self.account(task, waited);
+            Error::new(ErrorKind::Timeout, missing.first().copied(), text)
+        })
+    }
+
     /// The members that `task` is known to wait for, and a sentence about the wait.
     fn account(&self, task: &dyn Task, waited: Duration) -> (Vec<usize>, String) {
         let needs = task.needs().map(|needs| needs.ranks).unwrap_or_default();
@@ -141,11 +153,16 @@ impl Group {
 /// Runs `task` to its end on this thread.
 #[inline]
 pub(crate) fn wait(group: &Group, task: &mut impl Task) -> Result<()> {
-    let (mut waiter, mut vigil) = (Waiter::new(), None);
+    let (mut waiter, mut vigil, mut earlier) = (Waiter::new(), None, Duration::ZERO);
     let error = loop {
         match task.advance() {
             Ok(Progress::Done) => return Ok(()),
-            Ok(Progress::Moved) => (waiter, vigil) = (Waiter::new(), None),
+            Ok(Progress::Moved) => {
+                if vigil.take().is_some() {
+                    earlier += waiter.waited();
+                }
+                waiter = Waiter::new();
+            }
             Ok(Progress::Stuck) if waiter.spin(group.link.host()) => group.poll(task),
             Ok(Progress::Stuck) => {
                 task.settle();
@@ -153,8 +170,9 @@ pub(crate) fn wait(group: &Group, task: &mut impl Task) -> Result<()> {
                     group.poll(task);
                 }
                 if !waiter.give_way()
-                    && let Err(error) =
-                        vigil.get_or_insert_with(|| Vigil::new(group)).rest(task, waiter.waited())
+                    && let Err(error) = vigil
+                        .get_or_insert_with(|| Vigil::new(group, earlier))
+                        .rest(task, waiter.waited())
                 {
                     break error;
                 }
@@ -172,13 +190,15 @@ struct Vigil<'g> {
     /// An alarm that has been set, and the reason to give up that was found after that.
     alarm: Option<(Alarm<'g>, Option<Error>)>,
     stalled: Option<Stalled<'g>>,
+    /// How long the same task was stuck before its last move.
+    earlier: Duration,
     next_look: Duration,
     reported: bool,
 }
 
 impl<'g> Vigil<'g> {
-    fn new(group: &'g Group) -> Self {
-        Self { group, alarm: None, stalled: None, next_look: LOOK, reported: false }
+    fn new(group: &'g Group, earlier: Duration) -> Self {
+        Self { group, alarm: None, stalled: None, earlier, next_look: LOOK, reported: false }
     }
 
     /// Sets the alarm and inspects on one turn, and acts on that on the next. The caller tries the
@@ -198,18 +218,12 @@ impl<'g> Vigil<'g> {
                 // A verdict is given before its judge leaves, so it must be looked for after that.
                 let obstacle = self.group.obstacle(task, waited);
                 let verdict = self.stalled.as_ref().and_then(|stalled| stalled.verdict(self.group));
-                self.alarm =
-                    Some((alarm, verdict.or(obstacle).or_else(|| self.time_out(task, waited))));
+                let in_vain = if task.is_unserved() { self.earlier + waited } else { waited };
+                let error = verdict.or(obstacle).or_else(|| self.group.time_out(task, in_vain));
+                self.alarm = Some((alarm, error));
             }
         }
         Ok(())
-    }
-
-    fn time_out(&self, task: &dyn Task, waited: Duration) -> Option<Error> {
-        (waited > self.group.timeout()? && !task.outlives_failure()).then(|| {
-            let (missing, text) = self.group.account(task, waited);
-            Error::new(ErrorKind::Timeout, missing.first().copied(), text)
-        })
     }
 
     fn look_round(&mut self, task: &dyn Task, waited: Duration) {

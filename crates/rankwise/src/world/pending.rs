@@ -11,6 +11,7 @@ use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
+use std::time::Instant;
 
 /// Makes a call's result from its buffers. It runs on the thread that takes the result.
 type Deferred<T> = Box<dyn FnOnce(&Group) -> Result<T> + Send>;
@@ -18,6 +19,7 @@ type Deferred<T> = Box<dyn FnOnce(&Group) -> Result<T> + Send>;
 struct Slot<T> {
     state: Mutex<(Option<Deferred<T>>, Option<Waker>)>,
     unwanted: AtomicBool,
+    polled: OnceLock<Instant>,
     /// Whom the call needed last, if calls are being recorded.
     late: OnceLock<Late>,
 }
@@ -59,7 +61,7 @@ impl<T> Pending<T> {
         }
     }
 
-    /// Waits for the call to end. The group's time-out counts from here.
+    /// Waits for the call to end. The group's time-out counts from here, or from the first poll.
     #[track_caller]
     pub fn wait(self) -> Result<T> {
         self.group.check_process()?;
@@ -80,6 +82,7 @@ impl<T> Future for Pending<T> {
         if self.group.link.host().is_inherited() {
             return Poll::Ready(Err(forked()));
         }
+        self.slot.polled.get_or_init(Instant::now);
         lock(&self.slot.state).1 = Some(context.waker().clone());
         if !self.group.link.host().allows_background() {
             self.group.rank.engine.poke(self.key);
@@ -153,6 +156,10 @@ impl<K: Background, B: Send + 'static, T: 'static> Job for Owning<K, B, T> {
         self.cancelled
     }
 
+    fn awaited_since(&self) -> Option<Instant> {
+        self.slot.polled.get().copied()
+    }
+
     fn finish(self: Box<Self>, outcome: Result<()>) -> Epilogue {
         let Self { task: Followed { mut task, late, .. }, span, buffers, finish, slot, cancelled } =
             *self;
@@ -207,6 +214,7 @@ impl World {
         let slot = Arc::new(Slot {
             state: Mutex::new((None, None)),
             unwanted: AtomicBool::new(false),
+            polled: OnceLock::new(),
             late: OnceLock::new(),
         });
         let job = Owning { task, span, buffers, finish, slot: Arc::clone(&slot), cancelled: false };
