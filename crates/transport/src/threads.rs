@@ -3,14 +3,31 @@
 //! Any thread may hold a reference to a world, and nothing records which do. So a thread that has
 //! used Rankwise is marked, in a way that the threads it starts inherit and that `/proc` shows: it
 //! blocks one real-time signal. A marked thread could act unless it sleeps on a futex with no
-//! time-out, as an idle pool or a `join` does. Any other thread could act only if it is running.
+//! time-out, as an idle pool or a `join` does. Any other thread could act only if it is running,
+//! or is taking a short nap: it may belong to a pool that is older than the world. A long sleep, or
+//! one nap after another, is what a watchdog does, and that must not hide a deadlock.
 
 /// Tells the threads of a process apart.
 pub type ThreadId = u32;
 
-/// Each marked thread, and how often it has run. Equal counts mean that none has run in between.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Quiet(Vec<(ThreadId, u64)>);
+/// Threads that sleep, and how often each has run. An equal count means that it is the same sleep.
+#[derive(Clone, Debug, Default)]
+pub struct Quiet {
+    marked: Vec<(ThreadId, u64)>,
+    napping: Vec<(ThreadId, u64)>,
+}
+
+impl Quiet {
+    /// Whether no marked thread has run since `then`.
+    pub fn has_lasted_since(&self, then: &Self) -> bool {
+        self.marked == then.marked
+    }
+
+    /// Whether a thread has yet to wake from a nap that it was taking `then`.
+    pub fn naps_since(&self, then: &Self) -> bool {
+        self.napping.iter().any(|nap| then.napping.contains(nap))
+    }
+}
 
 pub use system::{quiet, thread_id};
 
@@ -36,6 +53,10 @@ pub fn mark_thread() {
 mod system {
     use super::{Quiet, ThreadId};
     use std::fs;
+    use std::os::unix::fs::FileExt;
+
+    /// A nap is a sleep of fewer seconds than this.
+    const NAP_SECONDS: libc::c_long = 5;
 
     fn signal() -> libc::c_int {
         libc::SIGRTMAX() - 3
@@ -64,9 +85,20 @@ mod system {
         Some(words.next()?.parse() == Ok(libc::SYS_futex) && words.nth(3)? == "0x0")
     }
 
+    /// The third argument of the call leads to its length, which opens with the seconds.
+    fn naps(thread: ThreadId) -> Option<bool> {
+        let call = fs::read_to_string(format!("/proc/self/task/{thread}/syscall")).ok()?;
+        let mut words = call.split_whitespace();
+        (words.next()?.parse() == Ok(libc::SYS_clock_nanosleep)).then_some(())?;
+        let address = u64::from_str_radix(words.nth(2)?.strip_prefix("0x")?, 16).ok()?;
+        let mut seconds = [0; size_of::<libc::c_long>()];
+        fs::File::open("/proc/self/mem").ok()?.read_exact_at(&mut seconds, address).ok()?;
+        Some(libc::c_long::from_ne_bytes(seconds) < NAP_SECONDS)
+    }
+
     /// `None` if a thread that is not `excused` could act, or if that cannot be told.
     pub fn quiet(excused: impl Fn(ThreadId) -> bool) -> Option<Quiet> {
-        let mut marked = Vec::new();
+        let mut quiet = Quiet::default();
         for entry in fs::read_dir("/proc/self/task").ok()? {
             let thread: ThreadId = entry.ok()?.file_name().to_str()?.parse().ok()?;
             if excused(thread) || super::SERVANT.get() == Some(&thread) {
@@ -78,12 +110,15 @@ mod system {
             if !field("State:")?.starts_with(['S', 'Z']) {
                 return None;
             }
+            let sleep = (thread, field("voluntary_ctxt_switches:")?.parse().ok()?);
             if u128::from_str_radix(field("SigBlk:")?, 16).ok()? >> (signal() - 1) & 1 == 1 {
                 sleeps_for_good(thread)?.then_some(())?;
-                marked.push((thread, field("voluntary_ctxt_switches:")?.parse().ok()?));
+                quiet.marked.push(sleep);
+            } else if naps(thread) == Some(true) {
+                quiet.napping.push(sleep);
             }
         }
-        Some(Quiet(marked))
+        Some(quiet)
     }
 }
 

@@ -33,7 +33,9 @@ struct State {
     episode: u64,
     /// What the episode stands for: the needs, and the moves that the engine had made.
     published: Option<(Needs, u64)>,
+    /// The other threads at the last look, and when they were first all found asleep.
     quiet: Option<Quiet>,
+    first_quiet: Option<Quiet>,
     suspects: Stalls,
 }
 
@@ -144,9 +146,8 @@ impl<'a> Stalled<'a> {
         if !stuck.is_empty() && state.waits.iter().all(|wait| wait.checked) {
             state.waits.iter_mut().for_each(|wait| wait.checked = false);
             let quiet = lineage.quiet(&Vec::from_iter(state.waits.iter().map(|wait| wait.thread)));
-            if quiet.is_none() || quiet != state.quiet {
+            if !state.stays_quiet(quiet) {
                 // Another thread may have acted for the rank, or may yet.
-                state.quiet = quiet;
                 let same = state.published.take().expect("it was just published");
                 state.publish(endpoint, same, task);
                 self.episode = Some(state.episode);
@@ -176,9 +177,16 @@ impl State {
         self.published = Some(now);
     }
 
+    fn stays_quiet(&mut self, now: Option<Quiet>) -> bool {
+        let last = std::mem::replace(&mut self.quiet, now);
+        let Some(now) = &self.quiet else { return false };
+        let first = self.first_quiet.get_or_insert_with(|| now.clone());
+        last.is_some_and(|last| now.has_lasted_since(&last)) && !now.naps_since(first)
+    }
+
     fn withdraw(&mut self, endpoint: &Endpoint) {
         endpoint.unstall();
-        (self.published, self.quiet) = (None, None);
+        (self.published, self.quiet, self.first_quiet) = (None, None, None);
     }
 }
 
