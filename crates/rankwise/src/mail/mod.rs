@@ -172,6 +172,11 @@ impl Office {
         (first..first + count).map(move |from| if from < size { from } else { from - size })
     }
 
+    /// Whether anything is left in the queues that could grant `wish`.
+    fn has_records(&mut self, link: &Link, wish: Wish) -> bool {
+        self.senders(wish).any(|from| matches!(self.incoming[from].inbox.front(link), Ok(Some(_))))
+    }
+
     /// The first message that has been opened, is not a receive's, and fits `wish`.
     fn find(&self, wish: Wish) -> Option<&Letter> {
         self.senders(wish).find_map(|from| {

@@ -48,13 +48,19 @@ impl<'a> Search<'a> {
         self.others().filter(|&peer| self.group.link.departure(peer).is_none())
     }
 
-    /// A search among all ranks fails if any has failed, or if all have finished.
+    /// A sender that has left may have left the message too, behind one that another receive is
+    /// reading. It adds nothing afterwards, so a queue that is then found empty stays so.
     fn inspect(&self, waited: Duration) -> Option<Error> {
         let link = &self.group.link;
         if link.spans_hosts() && waited >= ENQUIRY {
             // Among all ranks, one that is still there is enough.
             self.wish.from.or_else(|| self.present().next()).inspect(|&peer| link.watch(peer));
         }
+        self.departure().filter(|_| !self.group.office().has_records(&self.group.link, self.wish))
+    }
+
+    /// A search among all ranks fails if any has failed, or if all have finished.
+    fn departure(&self) -> Option<Error> {
         let Some(from) = self.wish.from else {
             let all_gone = self.present().next().is_none();
             return self
