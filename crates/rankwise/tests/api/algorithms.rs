@@ -1,11 +1,13 @@
 //! Each algorithm, forced through the real executor, gives what the interpreter gives. So does the
 //! opening exchange when it carries the data, in one round or several.
 
-use crate::support::{Setup, entangle, noise, run, tree};
+use crate::support::{Setup, entangle, list, noise, run, tree};
 use rankwise::half::f16;
 use rankwise::raw::{Collective, Tuning};
 use rankwise::{Axis, Result, World, op, partition};
 use rankwise_plan::{Algorithm, Call, Placement, Portion, Values, interpret};
+use std::ops::Range;
+use std::rc::Rc;
 
 /// Whole pieces as values: every part of a piece comes out the same.
 struct Pieces {
@@ -16,23 +18,44 @@ struct Pieces {
 
 impl Pieces {
     /// Uneven, and empty on rank 1, where the collective allows that.
+    fn length_of(&self, rank: usize) -> usize {
+        if self.collective.joins() { self.length * ((rank + 2) % 3) } else { self.length }
+    }
+
     fn whole(&self, rank: usize) -> Vec<u64> {
-        let length =
-            if self.collective.joins() { self.length * ((rank + 2) % 3) } else { self.length };
-        (0..length).map(|index| noise(rank, index)).collect()
+        list(rank, self.length_of(rank))
     }
 }
 
 impl Values for Pieces {
-    type Value = Vec<u64>;
+    type Value = Rc<Formula>;
 
-    fn input(&self, rank: usize, portion: Portion) -> Vec<u64> {
-        let whole = self.whole(rank);
-        portion.to.map_or(whole.clone(), |to| whole[partition(whole.len(), self.size, to)].to_vec())
+    fn input(&self, rank: usize, portion: Portion) -> Rc<Formula> {
+        let length = self.length_of(rank);
+        let rows = portion.to.map_or(0..length, |to| partition(length, self.size, to));
+        Rc::new(Formula::Input(rank, rows))
     }
 
-    fn combine(&self, left: &Vec<u64>, right: &Vec<u64>) -> Vec<u64> {
-        left.iter().zip(right).map(|(&left, &right)| entangle(left, right)).collect()
+    fn combine(&self, left: &Rc<Formula>, right: &Rc<Formula>) -> Rc<Formula> {
+        Rc::new(Formula::Combined(Rc::clone(left), Rc::clone(right)))
+    }
+}
+
+/// The interpreter runs every rank's plan, but a rank works out only the values that it gets.
+enum Formula {
+    Input(usize, Range<usize>),
+    Combined(Rc<Self>, Rc<Self>),
+}
+
+impl Formula {
+    fn evaluate(&self) -> Vec<u64> {
+        match self {
+            Self::Input(rank, rows) => rows.clone().map(|index| noise(*rank, index)).collect(),
+            Self::Combined(left, right) => {
+                let pairs = left.evaluate().into_iter().zip(right.evaluate());
+                pairs.map(|(left, right)| entangle(left, right)).collect()
+            }
+        }
     }
 }
 
@@ -46,7 +69,7 @@ fn interpreted(algorithm: Algorithm, pieces: &Pieces, root: usize, rank: usize) 
     output
         .into_iter()
         .filter(|(portion, _)| portion.part == 0)
-        .flat_map(|(_, piece)| piece)
+        .flat_map(|(_, piece)| piece.evaluate())
         .collect()
 }
 

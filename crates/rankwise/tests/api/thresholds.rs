@@ -57,7 +57,10 @@ fn the_choice_of_algorithm_for_many_ranks() {
 
 #[test]
 fn whole_chunks_and_one_element_more() {
-    let mut lengths = edges(1 << 15, |bytes| chunk_bytes(bytes, 1));
+    // Between its limits the chunk grows with every element. Take both ends, and odd steps between.
+    let growing = edges(1 << 15, |bytes| chunk_bytes(bytes, 1));
+    let mut lengths = [&growing[..6], &growing[growing.len() - 6..]].concat();
+    lengths.extend(growing.iter().step_by((growing.len() / 24) | 1));
     for chunks in [1, 2, 4, 5, 8, 9] {
         let length = chunks * chunk_bytes(usize::MAX / 2, 1) / WORD;
         lengths.extend([length, length + 1]);
