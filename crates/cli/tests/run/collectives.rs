@@ -143,3 +143,32 @@ fn a_signal_in_mid_call_leaves_no_process_file_or_segment() {
         assert_eq!(status.code(), (signal != SIGKILL).then_some(128 + signal as i32));
     }
 }
+
+#[test]
+fn a_long_wait_is_reported_once_with_the_rank_that_is_missing_and_then_goes_on() {
+    let job = job("-n 3", |world| {
+        while world.rank() == 1 && fs::metadata("go").is_err() {
+            thread::sleep(Duration::from_millis(5));
+        }
+        match world.rank() {
+            0 => assert_eq!(world.receive::<u8>(1, 4)?, 7),
+            1 => world.send(&7u8, 0, 4)?,
+            _ => {}
+        }
+        world.barrier()
+    });
+    let job = job.with(|command| command.env("RANKWISE_LONG_WAIT", "0.2")).start();
+    let reports = [
+        ["rank 0 waited", "for rank 1 in a receive from rank 1 with tag 4", file!()],
+        ["rank 2 waited", "for ranks 0-1 in call 1, barrier", file!()],
+    ];
+    reports.iter().for_each(|report| job.await_text("stderr", report[1], 1));
+    thread::sleep(Duration::from_millis(300));
+    let stderr = job.read("stderr");
+    for report in reports {
+        let is_it = |line: &&str| report.iter().all(|part| line.contains(part));
+        assert_eq!(stderr.lines().filter(is_it).count(), 1, "{stderr}");
+    }
+    job.touch("go");
+    job.finish().expect(0);
+}

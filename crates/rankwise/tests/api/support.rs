@@ -1,7 +1,7 @@
 //! Runs a test's body on each kind of world, and makes its data.
 
 use rankwise::{Error, ErrorKind, Result, World};
-use rankwise_testkit::{in_this_process, on_hosts, processes};
+use rankwise_testkit::{Board, in_this_process, on_hosts, processes};
 use std::ops::Range;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,6 +52,44 @@ pub fn everywhere(body: impl Fn(&World) -> Result<()> + Sync) {
     on_sizes(&[1, 2, 3, 5], &body);
     run(Setup::Hybrid(3, 2), &body);
     run(Setup::Hosts(&[0, 1, 0, 2, 1], 1), &body);
+}
+
+/// Runs `body` on threads and on processes, and gives each run a fresh board.
+pub fn with_board(size: usize, body: impl Fn(&World, &Board) -> Result<()> + Sync) {
+    for setup in [Setup::Threads(size), Setup::Processes(size)] {
+        let board = Board::new();
+        run(setup, |world| body(world, &board));
+    }
+}
+
+/// The ranks after and before this one, in a ring.
+pub fn neighbours(world: &World) -> (usize, usize) {
+    ((world.rank() + 1) % world.size(), (world.rank() + world.size() - 1) % world.size())
+}
+
+pub fn pause(milliseconds: u64) {
+    std::thread::sleep(std::time::Duration::from_millis(milliseconds));
+}
+
+/// Drops `held` in a panic that says "out of range", and is caught.
+pub fn panic_holding<T>(held: T) {
+    let attempt = std::panic::AssertUnwindSafe(move || {
+        let _held = held;
+        panic!("out of range")
+    });
+    assert!(std::panic::catch_unwind(attempt).is_err());
+}
+
+/// Checks that a group still works, for small and large calls and for messages.
+pub fn assert_works(world: &World) -> Result<()> {
+    let (next, previous) = neighbours(world);
+    for length in [1, 20_000] {
+        let own = list(world.rank(), length);
+        world.send(&own, next, 77)?;
+        assert!(world.all_reduce(&own, rankwise::op::Sum)? == summed(world.size(), length));
+        assert!(world.receive::<Vec<u64>>(previous, 77)? == list(previous, length));
+    }
+    Ok(())
 }
 
 /// Runs `attempt` on three ranks, and tells rank 1 that it is the odd one out. All must get an error

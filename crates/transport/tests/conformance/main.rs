@@ -4,6 +4,7 @@
 
 mod departures;
 mod loans;
+mod mail;
 mod member;
 mod posts;
 mod streams;

@@ -1,5 +1,6 @@
 //! Signals, clocks and the system's accounts of a process.
 
+use crate::support::Setup;
 use rankwise_testkit::wait_until;
 use std::time::Duration;
 
@@ -44,6 +45,10 @@ pub fn thread_cpu_time() -> Duration {
     clock(libc::CLOCK_THREAD_CPUTIME_ID)
 }
 
+pub fn process_cpu_time() -> Duration {
+    clock(libc::CLOCK_PROCESS_CPUTIME_ID)
+}
+
 fn status(process: &str, field: &str) -> Option<String> {
     let text = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
     text.lines().find_map(|line| Some(line.strip_prefix(field)?.strip_prefix(':')?.trim().into()))
@@ -73,6 +78,16 @@ pub fn job_file() -> std::path::PathBuf {
 /// The memory that the whole job holds in common.
 pub fn job_bytes() -> usize {
     std::os::unix::fs::MetadataExt::blocks(&job_file().metadata().unwrap()) as usize * 512
+}
+
+/// The memory that this process and its job hold, wherever messages may be.
+pub fn held_bytes() -> usize {
+    memory("RssAnon") + job_bytes()
+}
+
+/// Worlds of `size` whose processes no other test shares: one for each rank, and one for all.
+pub fn apart(size: usize) -> [Setup; 2] {
+    [Setup::Processes(size), Setup::Hybrid(1, size)]
 }
 
 /// A forked child. It is ended with this value, if it lasts that long.

@@ -5,8 +5,7 @@ mod layout;
 mod sample;
 
 use crate::support::{Dice, noise};
-pub use layout::Style;
-use layout::{Laid, Layout};
+pub use layout::{Laid, Layout, Style};
 use rankwise::ndarray::{ArrayD, ArrayRef, IxDyn, Slice, concatenate};
 use rankwise::raw::Collective::{self, *};
 use rankwise::{Axis, Output, Result, World};

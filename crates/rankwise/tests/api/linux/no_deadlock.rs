@@ -1,0 +1,155 @@
+//! Waits that look like a deadlock for several times as long as a verdict takes, and are none.
+
+use super::system::{apart, await_stop, signal};
+use crate::support::{Setup, list, neighbours, pause, run, summed};
+use rankwise::{Result, World, op};
+use rankwise_testkit::{Board, processes};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+const LONG: u64 = 450;
+
+/// Ranks 0 and 1 wait for each other, and go on only if something sends rank 1 a seven.
+fn wait_for_each_other(world: &World) -> Result<()> {
+    assert_eq!(world.receive::<u8>(1 - world.rank(), 0)?, 7);
+    if world.rank() == 1 { world.send(&7u8, 0, 0) } else { Ok(()) }
+}
+
+#[test]
+fn a_long_chain_that_ends_at_a_slow_rank() {
+    for setup in [Setup::Threads(9), Setup::Processes(7)] {
+        run(setup, |world| {
+            let (rank, (next, previous)) = (world.rank(), neighbours(world));
+            match rank {
+                0 => pause(LONG),
+                3 => assert_eq!(world.receive_any(0)?, (previous, previous)),
+                _ => assert_eq!(world.receive::<usize>(previous, 0)?, previous),
+            }
+            world.send(&rank, next, 0).and(world.barrier())
+        });
+    }
+}
+
+#[test]
+fn another_thread_of_the_rank_sends_later() {
+    for (setup, sleeps) in apart(2).into_iter().zip([false, true]) {
+        run(setup, |world| {
+            let later = || {
+                let start = Instant::now();
+                while start.elapsed() < Duration::from_millis(LONG) {
+                    if sleeps { pause(LONG) } else { std::thread::yield_now() }
+                }
+                world.send(&7u8, 1, 0).unwrap();
+            };
+            std::thread::scope(|scope| {
+                if world.rank() == 0 {
+                    let named = std::thread::Builder::new().name("rank 1".into());
+                    named.spawn_scoped(scope, later).unwrap();
+                }
+                wait_for_each_other(world)
+            })
+        });
+    }
+}
+
+#[test]
+fn the_ranks_own_thread_sends_later_while_another_waits() {
+    for setup in apart(2) {
+        run(setup, |world| {
+            std::thread::scope(|scope| {
+                let waiter = scope.spawn(|| wait_for_each_other(world));
+                if world.rank() == 0 {
+                    pause(LONG);
+                    world.send(&7u8, 1, 0)?;
+                }
+                waiter.join().unwrap()
+            })
+        });
+    }
+}
+
+#[test]
+fn a_thread_of_a_pool_sends_later_whenever_the_pool_was_started() {
+    let pool = || {
+        let (jobs, queue) = mpsc::channel::<Box<dyn FnOnce() + Send>>();
+        std::thread::spawn(|| queue.into_iter().for_each(|job| job()));
+        jobs
+    };
+    for before_init in [false, true] {
+        processes(2, &[], || {
+            let early = before_init.then(pool);
+            let world = Arc::new(rankwise::init().unwrap());
+            let (jobs, shared) = (early.unwrap_or_else(pool), Arc::clone(&world));
+            let job = move || {
+                pause(LONG);
+                shared.send(&7u8, 1, 0).unwrap();
+            };
+            world.barrier().unwrap();
+            if world.rank() == 0 {
+                jobs.send(Box::new(job)).unwrap();
+            }
+            wait_for_each_other(&world).unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_pending_call_will_wake_a_thread_that_sends() {
+    for setup in apart(3) {
+        run(setup, |world| match world.rank() {
+            0 => std::thread::scope(|scope| {
+                let call = world.start_receive(0u8, 2, 0)?;
+                scope.spawn(|| world.send(&crate::pending::block_on(call)?, 1, 0));
+                wait_for_each_other(world)
+            }),
+            1 => wait_for_each_other(world),
+            _ => {
+                pause(LONG);
+                world.send(&7u8, 0, 0)
+            }
+        });
+    }
+}
+
+#[test]
+fn a_pending_collective_frees_the_rank_that_is_waited_for() {
+    for setup in apart(3) {
+        run(setup, |world| {
+            if world.rank() == 2 {
+                pause(LONG);
+            }
+            let call = world.start_all_reduce(list(world.rank(), 50_000), op::Sum)?;
+            if world.rank() == 0 {
+                assert_eq!(world.receive::<u8>(1, 0)?, 7);
+            }
+            assert!(call.wait()? == summed(3, 50_000));
+            if world.rank() == 1 { world.send(&7u8, 0, 0) } else { Ok(()) }
+        });
+    }
+}
+
+/// Its last word is that it needs rank 0, which has answered and now needs it.
+#[test]
+fn a_rank_that_was_stopped_while_it_waited() {
+    let board = Board::new();
+    run(Setup::Processes(3), |world| {
+        let sleeper = world.broadcast(Some(&std::process::id()), 1)?;
+        match world.rank() {
+            0 => {
+                pause(120);
+                signal(sleeper, libc::SIGSTOP);
+                await_stop(sleeper);
+                world.send(&7u8, 1, 0)?;
+                board.pin("stopped", "");
+            }
+            1 => {}
+            _ => {
+                board.wait("stopped");
+                pause(LONG);
+                signal(sleeper, libc::SIGCONT);
+                return Ok(());
+            }
+        }
+        wait_for_each_other(world)
+    });
+}

@@ -1,0 +1,6 @@
+//! Messages between two ranks.
+
+mod arrays;
+mod errors;
+mod matching;
+mod model;
