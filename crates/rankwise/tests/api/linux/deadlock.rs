@@ -117,10 +117,14 @@ fn waits_for_non_blocking_calls() {
 
 #[test]
 fn recovering_one_group_against_a_collective_in_another() {
-    on_both(2, |world| {
+    let board = Board::new();
+    run(Setup::Processes(2), |world| {
         let group = world.duplicate()?;
         let result = if world.rank() == 0 { group.recover().map(drop) } else { world.barrier() };
         assert_deadlock(result, &["recover", "barrier"]);
+        // If rank 1 dropped the group first, the recovery could succeed after all.
+        board.pin(&world.rank().to_string(), "");
+        board.wait("0");
         Ok(())
     });
 }

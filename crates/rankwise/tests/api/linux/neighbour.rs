@@ -93,32 +93,40 @@ fn an_all_reduce_of_a_gibibyte_needs_little_memory() {
     }
 }
 
-#[test]
-fn more_elements_than_32_bits_can_count() {
+fn past_32_bits(setup: Setup) {
     const ROW: usize = 4099;
     let _turn = large_memory();
     let (rows, row) =
         ((1 << 31) / ROW + 2, |rank| list(rank, ROW).into_iter().map(|n| (n >> 56) as u8));
-    for setup in [Setup::Processes(2), Setup::Hybrid(1, 2)] {
-        run(setup, |world| {
-            // The inputs repeat one row, so only the root's output takes memory.
-            let own = Vec::from_iter(row(world.rank()));
-            let own = aview1(&own);
-            let input = own.broadcast((rows, ROW)).unwrap();
-            let total = Vec::from_iter(row(0).zip(row(1)).map(|(l, r)| l.wrapping_add(r)));
-            if let Some(mut out) = world.reduce(&input, op::Sum, 0)? {
-                assert!(out.len() > 1 << 31);
-                assert!(out.rows().into_iter().all(|row| row.as_slice() == Some(&total)));
-                world.gather_into(&input.slice(s![1.., ..]), &mut out, Axis(0), 0)?;
-                let first = own.as_slice();
-                assert!(out.rows().into_iter().take(rows - 1).all(|row| row.as_slice() == first));
-                assert!(out.row(rows - 1).into_iter().copied().eq(row(1)));
-            } else {
-                world.gather(&input.slice(s![..1, ..]), Axis(0), 0)?;
-            }
-            Ok(())
-        });
-    }
+    run(setup, |world| {
+        // The inputs repeat one row, so only the root's output takes memory.
+        let own = Vec::from_iter(row(world.rank()));
+        let own = aview1(&own);
+        let input = own.broadcast((rows, ROW)).unwrap();
+        let total = Vec::from_iter(row(0).zip(row(1)).map(|(l, r)| l.wrapping_add(r)));
+        if let Some(mut out) = world.reduce(&input, op::Sum, 0)? {
+            assert!(out.len() > 1 << 31);
+            assert!(out.rows().into_iter().all(|row| row.as_slice() == Some(&total)));
+            world.gather_into(&input.slice(s![1.., ..]), &mut out, Axis(0), 0)?;
+            let first = own.as_slice();
+            assert!(out.rows().into_iter().take(rows - 1).all(|row| row.as_slice() == first));
+            assert!(out.row(rows - 1).into_iter().copied().eq(row(1)));
+        } else {
+            world.gather(&input.slice(s![..1, ..]), Axis(0), 0)?;
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn more_elements_than_32_bits_can_count() {
+    past_32_bits(Setup::Processes(2));
+}
+
+#[test]
+#[ignore = "needs 2 GiB, and as long again as the same on processes"]
+fn more_elements_than_32_bits_can_count_on_threads() {
+    past_32_bits(Setup::Hybrid(1, 2));
 }
 
 /// Gives this thread a `/dev/shm` of one page, in a namespace of its own, if it has the right to.

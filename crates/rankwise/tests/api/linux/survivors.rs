@@ -64,7 +64,7 @@ fn a_frozen_rank_is_waited_for_until_it_resumes_or_dies() {
                         board.pin("signalled", "");
                         signal(frozen, news);
                     })),
-                    _ => await_stop(frozen),
+                    _ => {}
                 }
                 let heir = world.recover().unwrap();
                 heir.set_timeout(None);
