@@ -102,7 +102,7 @@ fn charges_stop_at_the_limit_until_the_reader_credits_them() {
         assert!(!outbox.is_granted(&member.link, 1));
         assert_eq!(member.link.endpoint().debtors(), [other]);
         member.begin();
-        inbox.grant(&member.link, 1);
+        inbox.grant(&member.link, 1, true);
         inbox.credit(&member.link, 1000);
         member.begin();
         assert!(outbox.is_granted(&member.link, 1) && !outbox.is_granted(&member.link, 2));
