@@ -127,7 +127,8 @@ fn a_counter_deals_out_each_number_once() {
         all.sort_unstable();
         assert!(all.into_iter().eq(0..counter.get()?));
         assert_eq!((other.get()?, counter.is_stopped()?), (0, false));
-        Ok(())
+        // Between hosts, rank 0 keeps the counters.
+        world.barrier()
     });
 }
 
