@@ -95,6 +95,8 @@ static const struct collective COLLECTIVES[] = {
     {"all-to-all",     GRID,       ONE_A_RANK, ONE_A_RANK, ALL,  ALL,  all_to_all,     own_joined},
     {"reduce-scatter", GRID,       ONE_A_RANK, ONE,        ALL,  ALL,  reduce_scatter, own_sum},
     {"ping-pong",      ROUND_TRIP, ONE,        ONE,        ALL,  ALL,  ping_pong,      from_partner},
+    {"halo-rows",      HALO_ROWS,    BLOCK,    NONE,       ALL,  ALL,  halo_rows,      filled_rows},
+    {"halo-columns",   HALO_COLUMNS, BLOCK,    NONE,       ALL,  ALL,  halo_columns,   filled_columns},
 };
 
 const struct collective *find_collective(const char *name) {

@@ -34,6 +34,7 @@ static bool includes(enum who who, const struct call *call) {
 }
 
 static size_t buffer_len(enum pieces pieces, const struct call *call) {
+    if (pieces == BLOCK) return (size_t)call->len * LAYERS;
     return (size_t)call->len * (pieces == NONE ? 0 : pieces == ONE ? 1 : call->ranks);
 }
 
@@ -41,7 +42,7 @@ static double *allocate(size_t len) {
     if (len > INT_MAX) fail("a buffer of %zu elements is too long", len);
     double *buffer = malloc(len * sizeof *buffer);
     if (!buffer && len > 0) fail("no memory for %zu elements", len);
-    for (size_t i = 0; i < len; i++) buffer[i] = -1;
+    for (size_t i = 0; i < len; i++) buffer[i] = UNWRITTEN;
     return buffer;
 }
 
@@ -53,7 +54,9 @@ static inline void prepare(struct trial *trial) {
     struct call *call = &trial->call;
     call->number++;
     call->root = call->root + 1 == call->ranks ? 0 : call->root + 1;
-    if (includes(trial->collective->senders, call))
+    if (trial->collective->input == BLOCK)
+        halo_rewrite(trial->collective->kind, trial->input, call->len, first_value(call, call->rank));
+    else if (includes(trial->collective->senders, call))
         rewrite(trial->input, (int)trial->input_len, first_value(call, call->rank));
 }
 
@@ -120,14 +123,21 @@ struct timing measure(const struct collective *collective, size_t bytes, double 
     trial.input = allocate(trial.input_len);
     trial.output = allocate(trial.output_len);
 
-    uint64_t calls = warm_up(&trial, seconds);
     uint64_t legs = collective->kind == ROUND_TRIP ? 2 : 1;
-    double mean = slowest(time_calls(&trial, calls)) / (double)(legs * calls);
-    verify(&trial);
+    bool halo = collective->input == BLOCK;
+    int ways = halo ? halo_begin(collective->kind, trial.call.len) : 1;
+    struct timing best = {.seconds = INFINITY};
+    for (; trial.call.way < ways; trial.call.way++) {
+        uint64_t calls = warm_up(&trial, seconds);
+        double mean = slowest(time_calls(&trial, calls)) / (double)(legs * calls);
+        verify(&trial);
+        if (mean < best.seconds) best = (struct timing){.seconds = mean, .calls = calls};
+    }
+    if (halo) halo_end();
 
     free(trial.input);
     free(trial.output);
     /* No figure is given until every rank has checked its result and gone quiet. */
     MPI_Barrier(MPI_COMM_WORLD);
-    return (struct timing){.seconds = mean, .calls = calls};
+    return best;
 }

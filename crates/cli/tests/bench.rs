@@ -40,7 +40,7 @@ fn every_collective_gives_the_right_result_in_every_mode() {
     assert_eq!(report["ranks"], 3);
     assert_eq!(report["modes"], json!(["processes", "threads", "alloc"]));
     let results = report["results"].as_array().unwrap();
-    assert_eq!(results.len(), 3 * (1 + 9 * 2));
+    assert_eq!(results.len(), 3 * (1 + 11 * 2));
     for result in results {
         assert!(result["seconds"].as_f64().unwrap() > 0.0, "{result}");
         assert_eq!(result["calls"].as_u64().unwrap() % 3, 0, "each is the root as often: {result}");
@@ -77,10 +77,11 @@ fn options_that_contradict_the_job_are_refused_once() {
 }
 
 #[test]
-fn the_default_cases_are_the_grid_and_then_ping_pong() {
+fn the_default_cases_are_the_grid_and_then_those_beside_it() {
     let text = printed("bench -n 2 --list");
     let cases: Vec<_> = text.lines().collect();
-    assert_eq!(cases.len(), 46);
+    assert_eq!(cases.len(), 54);
+    assert_eq!(cases[49..51], ["halo-rows 1 MiB", "halo-columns 8 B"]);
     assert_eq!(cases[..3], ["barrier", "all-reduce 8 B", "all-reduce 1 KiB"]);
     assert_eq!(cases[40..42], ["reduce-scatter 16 MiB", "ping-pong 8 B"]);
 

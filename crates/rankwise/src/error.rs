@@ -117,3 +117,10 @@ impl fmt::Debug for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// An [`ErrorKind::InvalidArgument`]. No call was made, so it sticks to no group.
+impl From<crate::plan::MeshError> for Error {
+    fn from(fault: crate::plan::MeshError) -> Self {
+        Self::new(ErrorKind::InvalidArgument, None, fault.to_string())
+    }
+}

@@ -1,7 +1,7 @@
 //! A warm call allocates nothing. This has a binary of its own, since it replaces the allocator.
 
-use rankwise::ndarray::{Array2, ArrayRef2, s};
-use rankwise::{Axis, Result, World, op};
+use rankwise::ndarray::{Array2, Array3, ArrayRef2, s};
+use rankwise::{Axis, Halo, Result, World, op};
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
@@ -56,7 +56,19 @@ fn every_collective(world: &World, array: &mut ArrayRef2<f32>) -> Result<usize> 
     })
 }
 
+fn halos(world: &World) -> Result<usize> {
+    let grid = world.on_balanced_mesh(2)?;
+    let (mut small, mut large) = (Array2::<u8>::zeros((5, 6)), Array3::<f64>::zeros((40, 40, 9)));
+    let mut turn = || {
+        grid.exchange_halo(&mut small, &Halo::widths([1, 0]))?;
+        grid.exchange_halo(&mut large, &Halo::width(2).with_corners().periodic())
+    };
+    // On a busy machine a wait can last long enough to look for a deadlock, and that allocates.
+    (0..3).try_fold(usize::MAX, |least, _| Ok(least.min(when_warm(&mut turn)?)))
+}
+
 fn assert_none(world: &World) -> Result<()> {
+    assert_eq!(halos(world)?, 0);
     for rows in [2, 2000] {
         let mut private = Array2::from_shape_fn((rows, 20), |(i, j)| (i + j + world.rank()) as f32);
         let mut shared = world.alloc(private.dim())?;

@@ -5,10 +5,12 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::case::Case;
-use super::collectives::{self, COLLECTIVES, Collective};
+use super::collectives::{self, COLLECTIVES, Collective, Kind};
 use crate::mode::Mode;
 use crate::run::parse_ranks;
 use crate::size::Size;
+
+static SIZES: [Size; 5] = [Size(8), Size(1 << 10), Size(64 << 10), Size(1 << 20), Size(16 << 20)];
 
 /// Times the collectives on this machine.
 ///
@@ -28,9 +30,8 @@ pub struct Args {
     #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = collectives::find)]
     only: Vec<&'static Collective>,
 
-    /// Sizes of one rank's piece
+    /// Sizes of one rank's piece, or of a halo's face [default: 8,1KiB,64KiB,1MiB; for a piece also 16MiB]
     #[arg(long, value_name = "SIZE,..", value_delimiter = ',', value_parser = Size::parse_piece)]
-    #[arg(default_value = "8,1KiB,64KiB,1MiB,16MiB")]
     sizes: Vec<Size>,
 
     /// Time to spend on each case, such as 200ms or 1.5 (seconds)
@@ -62,12 +63,18 @@ impl Args {
 
     /// The cases asked for, in the grid's order: those that fit in memory, and those that do not.
     pub(super) fn cases(&self, ranks: usize) -> (Vec<Case>, Vec<Case>) {
-        let sizes = sorted_once(&self.sizes);
+        let named = sorted_once(&self.sizes);
+        let sizes = |collective: &Collective| match collective.kind {
+            _ if !named.is_empty() => &named[..],
+            // The array is many times the size of its face.
+            Kind::Halo(_) => &SIZES[..4],
+            _ => &SIZES[..],
+        };
         let wanted = |name| self.only.is_empty() || self.only.iter().any(|only| only.name == name);
         COLLECTIVES
             .iter()
             .filter(|collective| wanted(collective.name))
-            .flat_map(|collective| Case::at_sizes(collective, &sizes))
+            .flat_map(|collective| Case::at_sizes(collective, sizes(collective)))
             .partition(|case| case.memory(ranks) <= self.max_memory.0)
     }
 }

@@ -7,6 +7,7 @@ use rankwise::{Axis, World, op};
 use self::Kind::{Grid, RoundTrip};
 use self::Pieces::{One, OneARank};
 use self::Who::{All, Root};
+use super::halo::{self, Faces, Ring};
 
 /// One call of a collective, as one rank sees it.
 pub struct Call {
@@ -16,6 +17,8 @@ pub struct Call {
     /// Elements in a piece.
     pub len: usize,
     pub number: u64,
+    /// Only for a halo case.
+    pub ring: Option<Ring>,
 }
 
 impl Call {
@@ -51,6 +54,8 @@ pub enum Pieces {
     None,
     One,
     OneARank,
+    /// An array with a halo, each of whose layers is a piece.
+    Block,
 }
 
 impl Pieces {
@@ -59,6 +64,7 @@ impl Pieces {
             Self::None => 0,
             Self::One => 1,
             Self::OneARank => ranks,
+            Self::Block => halo::LAYERS,
         }
     }
 }
@@ -83,6 +89,8 @@ pub enum Kind {
     Grid,
     /// On its own, and as half of a call's time.
     RoundTrip,
+    /// On its own. Only the faces of its input are rewritten.
+    Halo(Faces),
 }
 
 type Run = fn(&World, &Call, &mut [f64], &mut [f64]) -> rankwise::Result<()>;
@@ -189,6 +197,24 @@ pub static COLLECTIVES: &[Collective] = &[
         receivers: All,
         run: ping_pong,
         expected: |call, i| call.value(call.partner(), i),
+    },
+    Collective {
+        name: "halo-rows",
+        kind: Kind::Halo(Faces::Rows),
+        buffers: (Pieces::Block, Pieces::None),
+        senders: All,
+        receivers: All,
+        run: halo::exchange,
+        expected: |call, i| Faces::Rows.expected(call, i),
+    },
+    Collective {
+        name: "halo-columns",
+        kind: Kind::Halo(Faces::Columns),
+        buffers: (Pieces::Block, Pieces::None),
+        senders: All,
+        receivers: All,
+        run: halo::exchange,
+        expected: |call, i| Faces::Columns.expected(call, i),
     },
 ];
 

@@ -21,7 +21,7 @@ const WARM_UP_SHARE: f64 = 0.25;
 /// However slow a call is, a figure rests on this many.
 const MIN_CALLS: f64 = 6.0;
 /// Fills new buffers, so that their pages exist before the first call. No result has this value.
-const UNWRITTEN: f64 = -1.0;
+pub const UNWRITTEN: f64 = -1.0;
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Timing {
@@ -42,7 +42,11 @@ pub fn measure(world: &World, mode: Mode, case: Case, time: Duration) -> Result<
     let run = |input: &mut [f64], output: &mut [f64]| {
         input.fill(UNWRITTEN);
         output.fill(UNWRITTEN);
-        let call = Call { rank: world.rank(), ranks, root: 0, len, number: 0 };
+        let ring = match collective.kind {
+            Kind::Halo(faces) => Some(faces.ring(world, len)?),
+            _ => None,
+        };
+        let call = Call { rank: world.rank(), ranks, root: 0, len, number: 0, ring };
         Trial { world, collective, call, input, output }.run(time)
     };
     let timing = match mode {
@@ -129,7 +133,9 @@ impl Trial<'_> {
         let call = &mut self.call;
         call.number += 1;
         call.root = if call.root + 1 == call.ranks { 0 } else { call.root + 1 };
-        if self.collective.senders.includes(call) {
+        if let Kind::Halo(faces) = self.collective.kind {
+            faces.rewrite(self.input, call.len, call.first_value(call.rank));
+        } else if self.collective.senders.includes(call) {
             rewrite(self.input, call.first_value(call.rank));
             black_box(self.input.as_ptr());
         }
@@ -159,7 +165,7 @@ impl Trial<'_> {
 
 /// Uses the widest vectors here, as the C program does by being compiled for this machine.
 #[multiversion::multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
-fn rewrite(input: &mut [f64], first: f64) {
+pub fn rewrite(input: &mut [f64], first: f64) {
     for (i, element) in input.iter_mut().enumerate() {
         *element = first + f64::from(i as i32);
     }

@@ -3,6 +3,7 @@
 mod args;
 mod case;
 mod collectives;
+mod halo;
 mod job;
 mod method;
 mod pin;

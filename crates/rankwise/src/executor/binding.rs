@@ -125,7 +125,7 @@ impl Bindings {
                 let part = part_of(bytes / unit, unit, plan.parts, step.portion.part);
                 task.left = part.len();
                 task.borrows |= holder != link.rank();
-                Ok(port.after(part.start * unit))
+                Result::<Port>::Ok(port.after(part.start * unit))
             };
             let mut streams = false;
             let mut stream = |partial| {

@@ -1,5 +1,6 @@
 //! Reading and writing a range of a strided array's bytes, in row-major order.
 
+use super::port::copy_bytes;
 use crate::raw::{MAX_DIMENSIONS, View};
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -76,9 +77,67 @@ impl Layout {
         start: *mut u8,
         offset: usize,
         mut packed: *mut u8,
+        bytes: usize,
+    ) {
+        let stride = self.steps[0].stride;
+        self.walk(start, offset, bytes, |spread, length, count| {
+            let (there, here) = ((spread, stride), (packed, length as isize));
+            let (from, to) = if PACK { (there, here) } else { (here, there) };
+            // SAFETY: these runs lie within the caller's range.
+            unsafe { copy_runs(from, to, length, count) };
+            packed = packed.wrapping_add(length * count);
+        });
+    }
+
+    /// [`Layout::copy`] for all of an array, of any layout.
+    ///
+    /// # Safety
+    ///
+    /// The layout describes the array, and both sides have its size of `bytes`.
+    #[inline]
+    pub unsafe fn copy_all<const PACK: bool>(&self, start: *mut u8, packed: *mut u8, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match (self.is_one_run(), PACK) {
+                (true, true) => copy_bytes(start, packed, bytes),
+                (true, false) => copy_bytes(packed, start, bytes),
+                (false, _) => self.copy::<PACK>(start, 0, packed, bytes),
+            }
+        }
+    }
+
+    /// Copies the array at `from` to the one at `to`.
+    ///
+    /// # Safety
+    ///
+    /// The layout describes both, which have `bytes` bytes and no element in common.
+    #[inline]
+    pub unsafe fn duplicate(&self, from: *mut u8, to: *mut u8, bytes: usize) {
+        let Some(&Step { stride, .. }) = self.steps.first() else {
+            // SAFETY: the caller's promise.
+            return unsafe { copy_bytes(from, to, bytes) };
+        };
+        self.walk(from, 0, bytes, |source, length, count| {
+            let target = to.wrapping_add(source.addr().wrapping_sub(from.addr()));
+            // SAFETY: these runs lie at the same places in both.
+            unsafe { copy_runs((source, stride), (target, stride), length, count) };
+        });
+    }
+
+    /// Calls `visit` with the address, length and number of the runs, or parts of runs, that make
+    /// up a range of the bytes. Those of one call lie along the innermost axis.
+    #[inline]
+    fn walk(
+        &self,
+        start: *mut u8,
+        offset: usize,
         mut bytes: usize,
+        mut visit: impl FnMut(*mut u8, usize, usize),
     ) {
         let (inner, run) = (self.steps[0], self.run);
+        if offset == 0 && bytes == inner.extent * run {
+            return visit(start, run, inner.extent);
+        }
         let mut index = [0; MAX_DIMENSIONS];
         let (mut runs_before, mut skip, mut at) = (offset / run, offset % run, start);
         for (position, step) in index.iter_mut().zip(&self.steps) {
@@ -92,10 +151,8 @@ impl Layout {
                 rest if rest <= bytes => (run, inner.extent - index[0]),
                 _ => (run, bytes / run),
             };
-            // SAFETY: these runs lie within the caller's range.
-            unsafe { copy_runs::<PACK>(at.add(skip), inner.stride, packed, length, count) };
-            (packed, bytes, skip) =
-                (packed.wrapping_add(length * count), bytes - length * count, 0);
+            visit(at.wrapping_add(skip), length, count);
+            (bytes, skip) = (bytes - length * count, 0);
             let mut advance = count;
             for (position, step) in index.iter_mut().zip(&self.steps) {
                 *position += advance;
@@ -110,25 +167,21 @@ impl Layout {
     }
 }
 
+/// The first of some runs, and the bytes from each to the next.
+type Runs = (*mut u8, isize);
+
 /// # Safety
 ///
-/// There are `count` runs of `length` bytes, `stride` apart at `spread` and adjacent at `packed`.
+/// Both sides have `count` runs of `length` bytes, which do not overlap.
 #[inline]
-unsafe fn copy_runs<const PACK: bool>(
-    spread: *mut u8,
-    stride: isize,
-    packed: *mut u8,
-    length: usize,
-    count: usize,
-) {
+unsafe fn copy_runs((from, from_stride): Runs, (to, to_stride): Runs, length: usize, count: usize) {
     macro_rules! each_run {
         ($length:expr) => {
-            for index in 0..count {
+            for index in 0..count as isize {
                 // SAFETY: the caller's promise.
                 unsafe {
-                    let (there, here) =
-                        (spread.offset(index as isize * stride), packed.add(index * $length));
-                    let (from, to) = if PACK { (there, here) } else { (here, there) };
+                    let (from, to) =
+                        (from.offset(index * from_stride), to.offset(index * to_stride));
                     copy_nonoverlapping(from, to, $length);
                 }
             }

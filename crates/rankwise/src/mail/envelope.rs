@@ -34,7 +34,7 @@ pub struct Envelope {
     pub(crate) tag: u32,
     /// `None` for a value, which is a list of bytes.
     pub(crate) element: Option<ElementType>,
-    pub(crate) shape: SmallVec<[usize; 2]>,
+    pub(crate) shape: SmallVec<[usize; 4]>,
 }
 
 impl Envelope {
@@ -138,7 +138,7 @@ impl Envelope {
         let Label { tag, size, kind, ndim, inline, len, .. } =
             unsafe { record.label.cast::<Label>().read() };
         let shape = match usize::from(ndim) {
-            ndim @ 0..=1 => SmallVec::from_buf_and_len([len as usize, 0], ndim),
+            ndim @ 0..=1 => SmallVec::from_buf_and_len([len as usize, 0, 0, 0], ndim),
             ndim => {
                 // SAFETY: as above.
                 let later = |axis| unsafe { record.body.cast::<u64>().add(axis).read() };

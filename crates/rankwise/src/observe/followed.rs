@@ -97,9 +97,22 @@ impl Group {
         task: &mut K,
         bytes: impl Fn(&K) -> usize,
     ) -> Result<()> {
+        self.attend_part(name, site, false, task, bytes)
+    }
+
+    /// The same for a part of a call. A `sequel` goes on with the call that was recorded last.
+    #[inline]
+    pub fn attend_part<K: Task>(
+        &self,
+        name: &'static str,
+        site: Site,
+        sequel: bool,
+        task: &mut K,
+        bytes: impl Fn(&K) -> usize,
+    ) -> Result<()> {
         match self.recorder {
             None => wait(self, task),
-            Some(_) => self.attend_recorded(Label::blocking(name, site), task, bytes),
+            Some(_) => self.attend_recorded(Label::blocking(name, site), sequel, task, bytes),
         }
     }
 
@@ -107,10 +120,13 @@ impl Group {
     fn attend_recorded<K: Task>(
         &self,
         label: Label,
+        sequel: bool,
         task: &mut K,
         bytes: impl Fn(&K) -> usize,
     ) -> Result<()> {
-        let span = self.begin_span(label, || Facts::of_bytes(bytes(task)));
+        let span = self
+            .recorder
+            .and_then(|recorder| recorder.begin(label, &Facts::of_bytes(bytes(task)), sequel));
         let mut followed = Followed::<K, _>::new(self, task);
         let result = wait(self, &mut followed);
         if let Some(span) = span {

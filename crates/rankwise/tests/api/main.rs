@@ -10,6 +10,7 @@ mod kinds;
 mod layouts;
 #[cfg(target_os = "linux")]
 mod linux;
+mod meshes;
 mod messages;
 mod operators;
 mod pending;

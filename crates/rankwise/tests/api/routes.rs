@@ -26,7 +26,7 @@ fn routes(size: usize) -> Vec<Route> {
     routes
 }
 
-fn compare(world: &World, route: &Route, root: usize, length: usize) -> Result<()> {
+pub fn compare(world: &World, route: &Route, root: usize, length: usize) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
     let along = |collective: Collective| {
         let call =

@@ -11,4 +11,4 @@ mod neighbour;
 mod no_deadlock;
 mod resources;
 mod survivors;
-mod system;
+pub mod system;

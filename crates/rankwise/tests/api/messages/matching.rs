@@ -142,7 +142,7 @@ fn several_threads_of_a_rank_send_and_receive_at_once() {
                     _ => world.receive_any(tag as u32)?.0,
                 };
                 assert!(found == message(previous, tag, turn));
-                Ok(())
+                Ok::<_, rankwise::Error>(())
             })
         };
         std::thread::scope(|scope| {
