@@ -120,6 +120,10 @@ impl Common {
 
 impl Drop for Common {
     fn drop(&mut self) {
+        // A child would go on to read zeros, so its parent's hold lasts until the job ends.
+        if matches!(&self.segment.backing, Backing::Shared(mapping) if mapping.has_heirs()) {
+            return;
+        }
         // SAFETY: the segment opens with the count, and whoever ends the last hold is its last user.
         unsafe {
             if !self.host.is_inherited()

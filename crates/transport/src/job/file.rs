@@ -1,6 +1,6 @@
 //! The job's memory file, and mappings of parts of it.
 
-use super::registry::forks;
+use super::registry::{children, forks};
 use rustix::fs::{FallocateFlags, MemfdFlags, Mode, fallocate, fchmod, memfd_create};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
@@ -8,6 +8,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Every part starts at a multiple of this, which suits any page size and huge pages too.
@@ -81,6 +82,8 @@ pub(crate) struct Mapping {
     base: *mut u8,
     bytes: usize,
     forks: u32,
+    /// The children that the process had forked before it let them inherit this.
+    bequeathed: OnceLock<u64>,
 }
 
 // SAFETY: a mapping only hands out raw pointers.
@@ -95,7 +98,8 @@ impl Mapping {
         let base = unsafe {
             mm::mmap(std::ptr::null_mut(), bytes, access, MapFlags::SHARED, file, offset)
         }?;
-        let mapping = Self { base: base.cast(), bytes, forks: forks() };
+        let mapping =
+            Self { base: base.cast(), bytes, forks: forks(), bequeathed: OnceLock::new() };
         mapping.advise(Advice::LinuxDontFork)?;
         Ok(mapping)
     }
@@ -116,7 +120,13 @@ impl Mapping {
 
     /// Lets a forked child inherit the mapping after all.
     pub fn bequeath(&self) -> io::Result<()> {
+        self.bequeathed.get_or_init(children);
         self.advise(Advice::LinuxDoFork)
+    }
+
+    /// Whether a forked child may have this mapping too.
+    pub fn has_heirs(&self) -> bool {
+        self.bequeathed.get().is_some_and(|&before| children() != before)
     }
 
     /// Gives the memory back to the system, whoever else still has it mapped.

@@ -25,6 +25,7 @@ type Held = (MutexGuard<'static, Registry>, Vec<Snapshot>);
 static REGISTRY: Mutex<Registry> = Mutex::new(BTreeMap::new());
 static VERSION: AtomicU64 = AtomicU64::new(0);
 static FORKS: AtomicU32 = AtomicU32::new(0);
+static CHILDREN: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
     static HELD_OVER_FORK: Cell<Option<Held>> = const { Cell::new(None) };
@@ -87,6 +88,11 @@ pub(crate) fn forks() -> u32 {
     FORKS.load(Relaxed)
 }
 
+/// How often this process has forked.
+pub(super) fn children() -> u64 {
+    CHILDREN.load(Relaxed)
+}
+
 /// A block's contents at the moment of a fork, in private memory.
 struct Snapshot {
     copy: *mut c_void,
@@ -111,6 +117,7 @@ impl Snapshot {
 /// writes. If there is no memory for a copy, the child has a hole there, and faults on it.
 pub(crate) fn watch_forks() {
     extern "C" fn before() {
+        CHILDREN.fetch_add(1, Relaxed);
         let registry = registry();
         let snapshots = registry.values().copied().filter_map(Snapshot::take).collect();
         HELD_OVER_FORK.set(Some((registry, snapshots)));

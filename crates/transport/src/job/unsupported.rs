@@ -88,6 +88,7 @@ uncallable! {
     directory() -> &Directory;
     discard() -> ();
     file() -> &Never;
+    has_heirs() -> bool;
     is_dead(usize) -> bool;
     map(u64, usize) -> io::Result<Mapping>;
     note_error(&str, Option<usize>) -> ();

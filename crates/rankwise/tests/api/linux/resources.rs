@@ -5,7 +5,7 @@ use crate::support::{Setup, assert_error, assert_works, list, noise, pause, run}
 use rankwise::ErrorKind::InvalidArgument;
 use rankwise::ndarray::aview1;
 use rankwise::{World, op};
-use rankwise_testkit::{processes, wait_until};
+use rankwise_testkit::{Board, processes, wait_until};
 use std::time::Duration;
 
 fn count(directory: &str) -> usize {
@@ -66,6 +66,27 @@ fn a_host_holds_one_copy_of_a_shared_array_until_the_last_rank_drops_it() {
             Ok(())
         });
     }
+}
+
+#[test]
+fn a_shared_array_stays_whole_in_a_child_when_every_rank_has_dropped_it() {
+    let board = Board::new();
+    run(Setup::Processes(2), |world| {
+        let table = world.share(Some(&list(0, 9000)), 0)?;
+        let child = (world.rank() == 1).then(|| {
+            Forked::run(|| {
+                board.wait("dropped");
+                assert!(table.to_vec() == list(0, 9000));
+            })
+        });
+        drop(table);
+        world.barrier()?;
+        if let Some(child) = child {
+            board.pin("dropped", "");
+            child.assert_success();
+        }
+        Ok(())
+    });
 }
 
 #[test]
