@@ -1,6 +1,7 @@
 //! `cargo xtask bench`: races Rankwise against the MPIs.
 
 mod contender;
+mod network;
 mod peers;
 mod plot;
 mod race;
@@ -19,7 +20,7 @@ use clap::ValueEnum;
 use self::contender::Mode;
 use self::peers::Peer;
 use self::race::Race;
-use self::results::{Case, Results};
+use self::results::Case;
 use crate::command::{Run, build_rankwise, root};
 
 /// Races Rankwise against Open MPI, MPICH and Intel MPI.
@@ -55,18 +56,38 @@ pub struct Args {
     #[arg(long, default_value = "30ms", value_parser = humantime::parse_duration)]
     time: Duration,
 
-    /// Write grid.md and grid.svg in this directory
+    /// Race between hosts instead; with no other option, rewrites network.md [default: all]
+    #[arg(long, value_name = "RACE,..", num_args = 0.., value_delimiter = ',')]
+    #[arg(conflicts_with = "modes")]
+    network: Option<Vec<network::Course>>,
+
+    /// Write grid.md and grid.svg, or network.md, in this directory
     #[arg(long, value_name = "DIRECTORY")]
     output: Option<PathBuf>,
 }
 
+impl Args {
+    fn ranks(&self) -> usize {
+        self.ranks.map_or(cores().max(2), NonZeroUsize::get)
+    }
+
+    /// Where to write. Only the run with the `standard` options replaces published figures unasked.
+    fn directory(&self, standard: &[&str]) -> Option<PathBuf> {
+        let is_standard = env::args().skip(2).eq(standard.iter().copied());
+        self.output.clone().or_else(|| is_standard.then(|| root().join("docs/bench")))
+    }
+}
+
 pub fn main(args: &Args) -> Result<()> {
-    let ranks = args.ranks.map_or(cores().max(2), NonZeroUsize::get);
+    let ranks = args.ranks();
     let crowded = ranks > cores();
     let rankwise = build_rankwise()?;
-    let cases = list_cases(args, &rankwise, ranks)?;
-
     let scratch = tempfile::tempdir_in(rankwise.parent().context("a program has a directory")?)?;
+    if let Some(courses) = &args.network {
+        return network::main(args, courses, &rankwise, scratch.path());
+    }
+    let cases = list_cases(&args.only, &args.sizes, &rankwise, ranks)?;
+
     let mut peers = Vec::new();
     for peer in chosen(&args.peers) {
         match peer.excuse(crowded) {
@@ -82,13 +103,9 @@ pub fn main(args: &Args) -> Result<()> {
     println!("{ranks} ranks, f64: microseconds a call, and speed-up (×) over the fastest MPI\n");
     println!("{}\n\n{}", table::cases(&results), table::means(&results));
 
-    // Only the standard run may replace the published figures unasked.
-    let options: Vec<String> = env::args().skip(2).collect();
-    match &args.output {
-        Some(directory) => write(&results, &options, directory),
-        None if options.is_empty() => write(&results, &options, &root().join("docs/bench")),
-        None => Ok(()),
-    }
+    let Some(directory) = args.directory(&[]) else { return Ok(()) };
+    save(&directory, "grid.md", &table::page(&results, &command_line(), "grid.svg"))?;
+    save(&directory, "grid.svg", &plot::svg(&results)?)
 }
 
 /// The cores that this process may use. Like the MPI launchers, counts no hardware threads.
@@ -102,24 +119,30 @@ fn chosen<T: ValueEnum + Copy + PartialEq + 'static>(named: &[T]) -> impl Iterat
 }
 
 /// Leaves the filters to `rankwise bench`, so that the two commands read them alike.
-fn list_cases(args: &Args, rankwise: &Path, ranks: usize) -> Result<Vec<Case>> {
+fn list_cases(
+    only: &[String],
+    sizes: &[String],
+    rankwise: &Path,
+    ranks: usize,
+) -> Result<Vec<Case>> {
     let list = Command::new(rankwise)
         .args(["bench", "--list", "--json", "-n", &ranks.to_string()])
-        .args(args.only.iter().map(|names| format!("--only={names}")))
-        .args(args.sizes.iter().map(|sizes| format!("--sizes={sizes}")))
+        .args(only.iter().map(|names| format!("--only={names}")))
+        .args(sizes.iter().map(|sizes| format!("--sizes={sizes}")))
         .read()?;
     Ok(serde_json::from_str(&list)?)
 }
 
-fn write(results: &Results, options: &[String], directory: &Path) -> Result<()> {
-    let command = format!("cargo xtask bench {}", options.join(" "));
-    let page = table::page(results, command.trim_end(), "grid.svg");
-    for (name, text) in [("grid.md", page), ("grid.svg", plot::svg(results)?)] {
-        let path = directory.join(name);
-        fs::create_dir_all(directory)
-            .and_then(|()| fs::write(&path, text))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        eprintln!("Wrote {}", path.display());
-    }
+/// The command that started this run.
+fn command_line() -> String {
+    env::args().skip(1).fold("cargo xtask".into(), |line, word| format!("{line} {word}"))
+}
+
+fn save(directory: &Path, name: &str, text: &str) -> Result<()> {
+    let path = directory.join(name);
+    fs::create_dir_all(directory)
+        .and_then(|()| fs::write(&path, text))
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    eprintln!("Wrote {}", path.display());
     Ok(())
 }

@@ -38,14 +38,19 @@ impl Peer {
         }
     }
 
-    /// Installs the peer, builds `bench/mpi` against it in `scratch`, and gives the command that
-    /// launches that. `crowded` means that the ranks outnumber the cores.
-    pub fn launcher(self, ranks: usize, crowded: bool, scratch: &Path) -> Result<Command> {
-        let prefix = tools::install(match self {
+    /// Installs the peer if need be, and gives its prefix.
+    pub fn install(self) -> Result<PathBuf> {
+        tools::install(match self {
             Self::OpenMpi => "bench/peers/openmpi.yml",
             Self::Mpich => "bench/peers/mpich.yml",
             Self::IntelMpi => "bench/peers/impi.txt",
-        })?;
+        })
+    }
+
+    /// Installs the peer, builds `bench/mpi` against it in `scratch`, and gives the command that
+    /// launches that. `crowded` means that the ranks outnumber the cores.
+    pub fn launcher(self, ranks: usize, crowded: bool, scratch: &Path) -> Result<Command> {
+        let prefix = self.install()?;
         let program = compile(&prefix, scratch)?;
 
         let mut command = confined(&prefix.join("bin/mpiexec"));
@@ -78,7 +83,7 @@ impl Peer {
     }
 }
 
-fn compile(prefix: &Path, scratch: &Path) -> Result<PathBuf> {
+pub fn compile(prefix: &Path, scratch: &Path) -> Result<PathBuf> {
     let program = scratch.join(prefix.file_name().unwrap_or_default());
     let mut compiler = Command::new(env::var_os("CC").unwrap_or_else(|| "cc".into()));
     compiler.args(["-O3", "-march=native", "-Wall", "-o"]).arg(&program);
@@ -98,7 +103,7 @@ fn compile(prefix: &Path, scratch: &Path) -> Result<PathBuf> {
 
 /// A command for `program`, in a network namespace with only loopback if this user may make one.
 /// MPI launchers listen on every interface, which a benchmark on one host has no need to expose.
-fn confined(program: &Path) -> Command {
+pub fn confined(program: &Path) -> Command {
     let unshare = |options: &[&str], program: &Path| {
         let mut command = Command::new("unshare");
         command.args(options).args(["sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]);

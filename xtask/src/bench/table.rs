@@ -74,7 +74,7 @@ pub fn means(results: &Results) -> String {
     render(header, each(true).chain(overall).chain(each(false)))
 }
 
-fn render(header: Vec<String>, lines: impl Iterator<Item = Vec<String>>) -> String {
+pub fn render(header: Vec<String>, lines: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = iter::once(header).chain(lines).collect::<Builder>().build();
     table.with(Style::markdown()).modify(Columns::new(1..), Alignment::right());
     // In Markdown a colon at the end of a column's rule is what aligns it to the right.
@@ -84,13 +84,13 @@ fn render(header: Vec<String>, lines: impl Iterator<Item = Vec<String>>) -> Stri
 }
 
 /// At least three significant digits.
-fn microseconds(seconds: f64) -> String {
+pub fn microseconds(seconds: f64) -> String {
     let time = seconds * 1e6;
     let decimals = (2.0 - time.log10().floor()).clamp(0.0, 3.0) as usize;
     format!("{time:.decimals$}")
 }
 
-fn hardware() -> String {
+pub fn hardware() -> String {
     let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
     let field = |name: &str| {
         let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));

@@ -1,0 +1,37 @@
+//! What bare TCP gets out of the links.
+
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::thread;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::hosts::{Hosts, address};
+
+const BLOCK_BYTES: usize = 128 << 10;
+const BLOCKS: usize = 512;
+
+/// The bytes a second that a host receives while each sends to the next, round a ring. So every
+/// link is full both ways, as in an all-reduce, and carries acknowledgements too.
+pub fn measure(hosts: &Hosts) -> Result<f64> {
+    let mut pairs = Vec::new();
+    for host in 0..hosts.count() {
+        let next = (host + 1) % hosts.count();
+        let listener = hosts.within(next, || Ok(TcpListener::bind((address(next), 0))?))?;
+        let sender = hosts.within(host, || Ok(TcpStream::connect(listener.local_addr()?)?))?;
+        pairs.push((sender, listener.accept()?.0));
+    }
+    let start = Instant::now();
+    thread::scope(|scope| {
+        let mut ends = Vec::new();
+        for (mut sender, mut receiver) in pairs {
+            let (sent, mut received) = (vec![1; BLOCK_BYTES], vec![0; BLOCK_BYTES]);
+            ends.push(scope.spawn(move || (0..BLOCKS).try_for_each(|_| sender.write_all(&sent))));
+            let receive = move || (0..BLOCKS).try_for_each(|_| receiver.read_exact(&mut received));
+            ends.push(scope.spawn(receive));
+        }
+        ends.into_iter().try_for_each(|end| end.join().expect("a copy does not panic"))
+    })?;
+    Ok((BLOCKS * BLOCK_BYTES) as f64 / start.elapsed().as_secs_f64())
+}

@@ -1,0 +1,148 @@
+//! Hosts on one machine: namespaces, each with a link to a switch in one more, the head node.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
+use tempfile::TempDir;
+
+use crate::command::Run;
+
+/// What each host calls its link.
+pub const INTERFACE: &str = "eth0";
+pub const HEAD_ADDRESS: &str = "10.77.0.254";
+
+pub fn address(host: usize) -> String {
+    format!("10.77.0.{}", host + 1)
+}
+
+/// A process that keeps namespaces alive until its input ends, so they never outlast this program.
+struct Holder(Child);
+
+impl Holder {
+    fn new(name: &str) -> Result<Self> {
+        // libfabric reads the interfaces from /sys, and MPI keeps files named for the job in /dev/shm.
+        let script = format!(
+            "hostname {name}; ip link set lo up; mount -t sysfs sysfs /sys
+             mount -t tmpfs tmpfs /dev/shm; echo up; exec cat"
+        );
+        let mut unshare = Command::new("unshare");
+        unshare.args(["--net", "--uts", "--ipc", "--mount", "sh", "-ec", &script]);
+        let child = unshare.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut holder = Self(child.context("cannot run unshare; is it installed?")?);
+        let output = BufReader::new(holder.0.stdout.take().expect("stdout is piped"));
+        ensure!(output.lines().next().is_some(), "cannot make a host: namespaces need root");
+        Ok(holder)
+    }
+
+    /// The arguments with which `nsenter` runs a command here.
+    fn entrance(&self) -> String {
+        format!("--target {} --net --uts --ipc --mount", self.0.id())
+    }
+
+    fn command(&self, program: &Path) -> Command {
+        let mut command = Command::new("nsenter");
+        command.args(self.entrance().split(' ')).arg(program);
+        command
+    }
+
+    fn shell(&self, script: &str) -> Result<()> {
+        self.command("sh".as_ref()).args(["-ec", script]).run()
+    }
+
+    fn connect(&self, address: &str) -> Result<()> {
+        self.shell(&format!("ip addr add {address}/24 dev {INTERFACE}; ip link set {INTERFACE} up"))
+    }
+}
+
+impl Drop for Holder {
+    fn drop(&mut self) {
+        // Waiting closes its input first.
+        let _ = self.0.wait();
+    }
+}
+
+pub struct Hosts {
+    head: Holder,
+    hosts: Vec<Holder>,
+    scratch: TempDir,
+}
+
+impl Hosts {
+    pub fn new(count: usize) -> Result<Self> {
+        let (head, scratch) = (Holder::new("head")?, tempfile::tempdir()?);
+        head.shell(&format!("ip link add {INTERFACE} type bridge"))?;
+        head.connect(HEAD_ADDRESS)?;
+        // It has ssh's habits: options, then a host, then words for a shell.
+        let mut remote_shell = String::from(
+            "#!/bin/sh\nwhile [ \"${1#-}\" != \"$1\" ]; do shift; done\nhost=$1; shift\n",
+        );
+        let mut hosts = Vec::new();
+        for index in 0..count {
+            let (name, address) = (format!("h{index}"), address(index));
+            let host = Holder::new(&name)?;
+            head.shell(&format!(
+                "ip link add {name} type veth peer name {INTERFACE} netns {}
+                 ip link set {name} master {INTERFACE} up",
+                host.0.id()
+            ))?;
+            host.connect(&address)?;
+            let home = scratch.path().join(name);
+            fs::create_dir(&home)?;
+            remote_shell += &format!(
+                "[ $host = {address} ] && TMPDIR='{}' exec nsenter {} sh -c \"$*\"\n",
+                home.display(),
+                host.entrance()
+            );
+            hosts.push(host);
+        }
+        let hosts = Self { head, hosts, scratch };
+        fs::write(hosts.remote_shell(), remote_shell)?;
+        fs::set_permissions(hosts.remote_shell(), fs::Permissions::from_mode(0o700))?;
+        Ok(hosts)
+    }
+
+    pub fn count(&self) -> usize {
+        self.hosts.len()
+    }
+
+    /// Limits every link to `bits` a second, each way.
+    pub fn shape(&self, bits: f64) -> Result<()> {
+        let limit = |device: &str| {
+            format!("tc qdisc add dev {device} root tbf rate {bits}bit burst 256kb latency 20ms")
+        };
+        self.hosts.iter().enumerate().try_for_each(|(index, host)| {
+            host.shell(&limit(INTERFACE))?;
+            self.head.shell(&limit(&format!("h{index}")))
+        })
+    }
+
+    /// The program that takes ssh's place for a launcher.
+    pub fn remote_shell(&self) -> PathBuf {
+        self.scratch.path().join("ssh")
+    }
+
+    /// A command for `program` on the head node.
+    pub fn on_head(&self, program: &Path) -> Command {
+        self.head.command(program)
+    }
+
+    /// Runs `work` on a thread whose sockets belong to `host`.
+    pub fn within<T: Send>(
+        &self,
+        host: usize,
+        work: impl FnOnce() -> Result<T> + Send,
+    ) -> Result<T> {
+        let network = File::open(format!("/proc/{}/ns/net", self.hosts[host].0.id()))?;
+        let visit = || {
+            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
+            work()
+        };
+        std::thread::scope(|scope| scope.spawn(visit).join().expect("the work does not panic"))
+    }
+}
