@@ -292,19 +292,40 @@ impl Streams {
     #[inline]
     pub fn send(&mut self, link: &Link, outlet: usize, bytes: usize) {
         let slot = self.slot(&self.outlets[outlet].end);
+        // SAFETY: a slot holds that much, and only this member writes it.
+        if unsafe { self.send_far(link, outlet, slot, bytes.min(self.rings.slot_bytes)) } {
+            return;
+        }
         let Outlet { end, readers } = &mut self.outlets[outlet];
         end.next += 1;
-        if let [(reader, _)] = self.readers[readers.clone()]
-            && let Some(far) = link.way_to(reader)
-        {
-            let offset = slot.addr() - link.region.staging(link.rank()).addr();
-            // SAFETY: a slot holds that much, and only this member writes it.
-            let chunk =
-                unsafe { std::slice::from_raw_parts(slot, bytes.min(self.rings.slot_bytes)) };
-            return far.send_chunk(reader, (self.call, end.outlet, end.next), offset, chunk);
-        }
         // SAFETY: the counter lies in the link's region.
         unsafe { &*end.filled }.set(self.call, end.next as u64);
         self.readers[readers.clone()].iter().for_each(|&(reader, _)| link.nudge(reader));
+    }
+
+    /// If the outlet leads to another host, sends the `bytes` at `start` as its next chunk, for
+    /// which a slot has been reserved, and says so. The wire is done with them on return.
+    ///
+    /// # Safety
+    ///
+    /// Those bytes can be read, and nothing writes them meanwhile.
+    #[inline]
+    pub unsafe fn send_far(
+        &mut self,
+        link: &Link,
+        outlet: usize,
+        start: *const u8,
+        bytes: usize,
+    ) -> bool {
+        let Outlet { end, readers } = &self.outlets[outlet];
+        let [(reader, _)] = self.readers[readers.clone()] else { return false };
+        let Some(far) = link.way_to(reader) else { return false };
+        assert!(bytes <= self.rings.slot_bytes);
+        let offset = self.slot(end).addr() - link.region.staging(link.rank()).addr();
+        // SAFETY: the caller's promise.
+        let chunk = unsafe { std::slice::from_raw_parts(start, bytes) };
+        far.send_chunk(reader, (self.call, end.outlet, end.next + 1), offset, chunk);
+        self.outlets[outlet].end.next += 1;
+        true
     }
 }

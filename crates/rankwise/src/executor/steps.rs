@@ -53,10 +53,32 @@ impl Steps<'_> {
         let count = left.min(self.chunk);
         let touch =
             if borrows { Some(self.loans.touch(self.link, &self.plan.lenders)?) } else { None };
-        self.work(index, count);
+        let straight = if borrows { 0 } else { self.send_straight(index, count) };
+        self.work(index, count, straight);
         drop(touch);
-        self.commit(index, count);
+        self.commit(index, count, straight);
         Some(())
+    }
+
+    /// If the step only copies packed bytes, sends them to other hosts from where they lie, which
+    /// saves the copy into a slot. Gives the number of its first sinks that are served so.
+    #[inline]
+    fn send_straight(&mut self, index: usize, count: usize) -> usize {
+        let (step, task) = (&self.plan.steps[index], self.bindings.tasks[index]);
+        if !self.link.spans_hosts() || step.terms.len() > 1 {
+            return 0;
+        }
+        let source = self.bindings.operands[task.operands].port;
+        let partial = source.partial | self.bindings.sinks[task.sinks].partial;
+        let Some(start) = source.address().filter(|_| !partial) else { return 0 };
+        let sent = |sink: &&Sink| match **sink {
+            // SAFETY: the port has `count` units left, which nothing writes during this step.
+            Sink::Outlet(outlet) => unsafe {
+                self.streams.send_far(self.link, outlet, start, count * self.unit)
+            },
+            _ => false,
+        };
+        step.sinks.iter().take_while(sent).count()
     }
 
     /// Points the step's stream ports at their next slots, if all are ready.
@@ -76,9 +98,10 @@ impl Steps<'_> {
         Some(())
     }
 
-    /// Handles the step's next `count` units, and moves its arrays' ports past them.
+    /// Handles the step's next `count` units, and moves its arrays' ports past them. Its first
+    /// `served` sinks have them already.
     #[inline(always)]
-    fn work(&mut self, index: usize, count: usize) {
+    fn work(&mut self, index: usize, count: usize, served: usize) {
         let (step, task) = (&self.plan.steps[index], self.bindings.tasks[index]);
         let operands = &mut self.bindings.operands[task.operands..][..step.terms.len()];
         let sinks = &mut self.bindings.sinks[task.sinks..][..step.sinks.len()];
@@ -90,7 +113,8 @@ impl Steps<'_> {
                 Some(combiner) => {
                     combiner.evaluate(self.scratch, operands, step.action, sinks, count)
                 }
-                None => copy(self.scratch, operands[0].port, sinks, count * self.unit),
+                None if served == sinks.len() => {}
+                None => copy(self.scratch, operands[0].port, &sinks[served..], count * self.unit),
             }
         }
         for port in operands.iter_mut().map(|operand| &mut operand.port).chain(sinks) {
@@ -100,9 +124,9 @@ impl Steps<'_> {
 
     /// Tells the step's peers that it has handled a chunk of `count` units.
     #[inline]
-    fn commit(&mut self, index: usize, count: usize) {
+    fn commit(&mut self, index: usize, count: usize, served: usize) {
         let (step, bindings) = (&self.plan.steps[index], &mut *self.bindings);
-        for sink in &step.sinks {
+        for sink in &step.sinks[served..] {
             if let Sink::Outlet(outlet) = *sink {
                 let partial = self.plan.outlets[outlet].partial;
                 let width = self.combiner.map_or(self.unit, |combiner| combiner.width(partial));
