@@ -25,7 +25,7 @@ const ALWAYS_CARRIED: usize = 64;
 /// From this size up a piece takes longer to cross a link than a hop adds.
 const RING_PIECE: usize = 64 * KIB;
 /// Between hosts each chunk costs system calls at both ends.
-const NETWORK_CHUNK: usize = 128 * KIB;
+const NETWORK_CHUNK: usize = 256 * KIB;
 
 /// The most bytes of input that a rank sends in the opening exchange. If every input is that
 /// small, the call needs no plan. `lendable` says whether all peers could borrow this input.
