@@ -16,6 +16,7 @@ const SUCCESS: c_int = 0;
 const ALREADY_DONE: c_int = -157;
 const GLOBAL_SCOPE: u8 = 3;
 const BOOL: u16 = 1;
+const INT: u16 = 6;
 const BYTE_OBJECT: u16 = 27;
 
 #[repr(C)]
@@ -34,6 +35,7 @@ struct Value {
 #[repr(C)]
 union Data {
     flag: bool,
+    int: c_int,
     bytes: Bytes,
     largest: [usize; 3],
 }
@@ -50,6 +52,20 @@ struct Info {
     key: [u8; 512],
     flags: u32,
     value: Value,
+}
+
+impl Value {
+    fn zeroed(kind: u16) -> Self {
+        Self { kind, data: Data { largest: [0; 3] } }
+    }
+}
+
+impl Info {
+    fn zeroed(key: &str, kind: u16) -> Self {
+        let mut info = Self { key: [0; 512], flags: 0, value: Value::zeroed(kind) };
+        info.key[..key.len()].copy_from_slice(key.as_bytes());
+        info
+    }
 }
 
 type Callback = extern "C" fn(c_int, *mut c_void);
@@ -162,17 +178,14 @@ impl Pmix {
         Ok(pmix)
     }
 
-    /// Waits for every process, and brings what they have put to this host.
-    fn fence(&mut self) -> io::Result<()> {
+    /// Waits for every process, and may `collect` on this host what they have put.
+    fn fence(&mut self, collect: bool) -> io::Result<()> {
         extern "C" fn finish(status: c_int, sender: *mut c_void) {
             // SAFETY: it is the box made below, and PMIx calls back once.
             let _ = unsafe { Box::from_raw(sender.cast::<Sender<c_int>>()) }.send(status);
         }
-        const COLLECT: &[u8] = b"pmix.collect";
-        let mut value = Value { kind: BOOL, data: Data { largest: [0; 3] } };
-        value.data.flag = true;
-        let mut info = Box::new(Info { key: [0; 512], flags: 0, value });
-        info.key[..COLLECT.len()].copy_from_slice(COLLECT);
+        let mut info = Box::new(Info::zeroed("pmix.collect", BOOL));
+        info.value.data.flag = collect;
         let (sender, outcome) = mpsc::channel::<c_int>();
         let sender = Box::into_raw(Box::new(sender)).cast();
         // SAFETY: no list of processes means the whole job. `info` lives until the call back.
@@ -192,9 +205,10 @@ impl Pmix {
 
     fn get(&self, rank: usize, key: &CString) -> io::Result<Vec<u8>> {
         let (process, mut value) = (Process { rank: rank as u32, ..self.process }, ptr::null_mut());
+        let mut limit = Info::zeroed("pmix.timeout", INT);
+        limit.value.data.int = self.timeout.as_secs_f64().ceil() as c_int;
         // SAFETY: the arguments are valid for the call.
-        let status =
-            unsafe { (self.functions.get)(&process, key.as_ptr(), ptr::null(), 0, &mut value) };
+        let status = unsafe { (self.functions.get)(&process, key.as_ptr(), &limit, 1, &mut value) };
         check(&format!("PMIx_Get for rank {rank}"), status)?;
         // SAFETY: a value that is not null is the caller's, and from `malloc`, as are the bytes
         // that a byte object points to.
@@ -217,14 +231,17 @@ impl Exchange for Pmix {
         let key = CString::new(format!("rankwise.{}", self.round))?;
         // A first byte that means nothing, as PMIx takes an empty object for a missing one.
         let mut padded = [&[0], mine].concat();
-        let mut value = Value { kind: BYTE_OBJECT, data: Data { largest: [0; 3] } };
+        let mut value = Value::zeroed(BYTE_OBJECT);
         value.data.bytes = Bytes { start: padded.as_mut_ptr(), length: padded.len() };
         // SAFETY: PMIx copies the key and the bytes before it returns.
         check("PMIx_Put", unsafe { (self.functions.put)(GLOBAL_SCOPE, key.as_ptr(), &mut value) })?;
         // SAFETY: PMIx has been initialised.
         check("PMIx_Commit", unsafe { (self.functions.commit)() })?;
-        self.fence()?;
-        (0..self.size).map(|rank| self.get(rank, &key)).collect()
+        self.fence(true)?;
+        let all = (0..self.size).map(|rank| self.get(rank, &key)).collect::<io::Result<_>>()?;
+        // Though told to collect, a server may fetch a value only when it is asked for, and then
+        // waits in vain if the value's owner has left.
+        self.fence(false).map(|()| all)
     }
 }
 
