@@ -1,6 +1,7 @@
 //! Suites and benchmarks that need tools other than Rust: `cargo xtask --help`.
 
 mod bench;
+mod cluster;
 mod command;
 mod lint;
 mod suites;

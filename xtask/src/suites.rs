@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::command::{Run, build, build_rankwise, cargo, target_directory};
-use crate::{targets, tools};
+use crate::{cluster, targets, tools};
 
 /// Runs a suite that needs outside tools, a build of its own or much memory.
 #[derive(clap::Args)]
@@ -23,6 +23,8 @@ enum Suite {
     Kmeans,
     /// Every example on threads and processes, and with a rank killed
     Examples,
+    /// Real Slurm, mpiexec and torchrun, and failures across network namespaces; needs root
+    Cluster,
     /// The transport's protocols, in every interleaving that loom finds
     Loom,
     /// The tests that need about 9 GiB of memory
@@ -35,6 +37,7 @@ pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
     let mut runner = match suite {
         Suite::Kmeans => pytest("kmeans", &["kmeans"])?,
         Suite::Examples => pytest("examples", &["cg", "kmeans", "monte_carlo", "sample_sort"])?,
+        Suite::Cluster => cluster::sandbox(&pytest("cluster", &["conformance", "cg"])?)?,
         Suite::Loom => loom(),
         Suite::Large => large(),
         Suite::Targets => return targets::clippy(arguments),

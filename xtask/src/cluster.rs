@@ -1,0 +1,55 @@
+//! `cargo xtask test cluster`: installs the launchers, and runs their suite in a sandbox.
+
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::command::{Run, root};
+use crate::tools;
+
+/// Slurm finds PMIx by the name that only the development package has.
+const DEBIAN_PACKAGES: [&str; 6] =
+    ["iproute2", "libpmix-dev", "munge", "slurm-client", "slurmctld", "slurmd"];
+
+/// Each launcher's list of packages, and the variable that gives the suite its prefix.
+const LAUNCHERS: [(&str, &str); 4] = [
+    ("OPENMPI", "bench/peers/openmpi.yml"),
+    ("MPICH", "bench/peers/mpich.yml"),
+    ("IMPI", "bench/peers/impi.txt"),
+    ("TORCH", "xtask/suites/cluster/torch.yml"),
+];
+
+/// Installs what the suite needs, and gives `pytest` namespaces of its own. So it reaches no real
+/// network, and however it ends, the kernel takes its daemons, links and mounts with it.
+pub fn sandbox(pytest: &Command) -> Result<Command> {
+    ensure!(rustix::process::geteuid().is_root(), "the cluster suite needs root");
+    install_debian_packages()?;
+
+    let mut sandbox = Command::new("unshare");
+    sandbox.args(["--net", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]);
+    // The shell stays as the first process, to reap orphans.
+    sandbox.args(["sh", "-c", r#""$@"; exit $?"#, "sh"]);
+    sandbox.arg(pytest.get_program()).args(pytest.get_args()).current_dir(root());
+    sandbox.envs(pytest.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    for (variable, list) in LAUNCHERS {
+        sandbox.env(variable, tools::install(list)?);
+    }
+    Ok(sandbox)
+}
+
+fn install_debian_packages() -> Result<()> {
+    let mut query = Command::new("dpkg-query");
+    let found = query.args(["--show", "--showformat=${db:Status-Status}\n"]).args(DEBIAN_PACKAGES);
+    let states = found.output().map(|output| output.stdout).unwrap_or_default();
+    if states == b"installed\n".repeat(DEBIAN_PACKAGES.len()) {
+        return Ok(());
+    }
+    eprintln!("Installing {}", DEBIAN_PACKAGES.join(", "));
+    let apt = |action| {
+        let mut apt = Command::new("apt-get");
+        apt.env("DEBIAN_FRONTEND", "noninteractive").args([action, "-qq"]);
+        apt
+    };
+    apt("update").run()?;
+    apt("install").arg("--no-install-recommends").args(DEBIAN_PACKAGES).run()
+}
