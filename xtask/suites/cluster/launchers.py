@@ -19,12 +19,20 @@ MPIEXEC = ["openmpi", "mpich", "impi"]
 SRUN = ["srun-none", "srun-pmi2", "srun-pmix"]
 SECRET = {"RANKWISE_SECRET": "correct-horse-battery-staple"}
 
-# The hosts share a kernel, from which MPICH's network layers would infer that they share memory.
-MPICH_NETWORK = {
+# For all the MPIs. The hosts share a kernel, from which some would infer that they share memory,
+# and they share two cores, on which a rank must not spin.
+MPI_SETTINGS = {
     "UCX_TLS": "tcp,self",
     "UCX_NET_DEVICES": INTERFACE,
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": INTERFACE,
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,sm,tcp",
+    "OMPI_MCA_btl_tcp_if_include": INTERFACE,
+    "OMPI_MCA_mpi_yield_when_idle": 1,
+    "I_MPI_PIN": "off",
+    "I_MPI_THREAD_YIELD": 2,
+    "I_MPI_SPIN_COUNT": 1,
 }
 
 CONFORMANCE = os.environ["CONFORMANCE"]
@@ -56,7 +64,7 @@ class Cluster:
         name, _, plugin = launcher.partition("-")
         options = [f"--mpi={plugin}", *options] if plugin else options
         commands: list[Command] = getattr(self, f"_{name}")(placement, options)
-        common = {"RANKWISE_JOIN_TIMEOUT": 60, **(variables or {})}
+        common = {"RANKWISE_JOIN_TIMEOUT": 60, **MPI_SETTINGS, **(variables or {})}
         return Job(Command([*words, *program], {**own, **common}) for words, own in commands)
 
     def _file(self, lines: Sequence[str]) -> Path:
@@ -102,8 +110,6 @@ class Cluster:
         words += ["--map-by", "seq:oversubscribe", "--hostfile", self._file(placement)]
         words += ["--mca", "plm_ssh_agent", self.network.remote_shell]
         words += ["--prtemca", "prte_if_include", INTERFACE]
-        words += ["--mca", "pml", "ob1", "--mca", "btl", "self,sm,tcp"]
-        words += ["--mca", "btl_tcp_if_include", INTERFACE, "--mca", "mpi_yield_when_idle", 1]
         return self._mpiexec("openmpi", words)
 
     def _hydra(self, placement: Sequence[str], option: str) -> list[object]:
@@ -113,20 +119,11 @@ class Cluster:
 
     def _mpich(self, placement: Sequence[str], options: Sequence[str]) -> list[Command]:
         words = [*options, *self._hydra(placement, "-f")]
-        return self._mpiexec("mpich", words, **MPICH_NETWORK)
+        return self._mpiexec("mpich", words)
 
     def _impi(self, placement: Sequence[str], options: Sequence[str]) -> list[Command]:
         words = [*options, *self._hydra(placement, "-machinefile")]
-        return self._mpiexec(
-            "impi",
-            words,
-            I_MPI_ROOT=prefix("impi"),
-            I_MPI_PIN="off",
-            I_MPI_THREAD_YIELD=2,
-            I_MPI_SPIN_COUNT=1,
-            FI_PROVIDER="tcp",
-            FI_TCP_IFACE=INTERFACE,
-        )
+        return self._mpiexec("impi", words, I_MPI_ROOT=prefix("impi"))
 
     def build_own_mpi(self, name: str) -> Path:
         """The library through which the conformance program uses the MPI `name` itself."""

@@ -74,6 +74,14 @@ def test_tcp_takes_its_secret_from_the_launcher(cluster, due_hash, launcher):
         check(job, ROUND_ROBIN, due_hash)
 
 
+@pytest.mark.parametrize(("launcher", "mpi"), [("srun-pmi2", "mpich"), ("srun-pmix", "openmpi")])
+def test_srun_uses_the_mpi_on_the_loaders_path(cluster, due_hash, launcher, mpi):
+    variables = {"RANKWISE_TRANSPORT": "mpi", "LD_LIBRARY_PATH": prefix(mpi) / "lib"}
+    program = ["env", *(f"{name}={value}" for name, value in variables.items()), CONFORMANCE]
+    with cluster.start(launcher, ROUND_ROBIN, program) as job:
+        check(job, ROUND_ROBIN, due_hash)
+
+
 @pytest.mark.parametrize("launcher", ["variables", "srun-none", "mpich"])
 @pytest.mark.parametrize("placement", [ONE_HOST, UNEVEN], ids=["one_host", "uneven"])
 def test_two_jobs_at_once(cluster, due_hash, launcher, placement):

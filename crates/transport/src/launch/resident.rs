@@ -4,18 +4,17 @@
 //! do not take their leave until the process exits, since a server hears nobody after that.
 
 use super::{Exchange, Launch};
-use crate::wire::mpi::Mpi;
-use libloading::os::unix::Library;
+use crate::wire::mpi::{self, Mpi};
 use std::ffi::c_int;
 use std::io;
 use std::sync::Mutex;
 
 /// Asks one of the two questions that MPI answers at any time. `None` if no MPI is loaded.
 fn ask(question: &[u8]) -> Option<bool> {
-    let (process, mut flag) = (Library::this(), 0);
+    let ((library, _), mut flag) = (mpi::loaded()?, 0);
     // SAFETY: `MPI_Initialized` and `MPI_Finalized` have this type in every MPI, and any thread may
     // call them before, while and after MPI runs.
-    unsafe { process.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(question).ok()?(&mut flag) };
+    unsafe { library.get::<unsafe extern "C" fn(*mut c_int) -> c_int>(question).ok()?(&mut flag) };
     Some(flag != 0)
 }
 

@@ -46,7 +46,8 @@ pub fn find() -> Result<(Library, String), String> {
     })
 }
 
-fn loaded() -> Option<(Library, String)> {
+/// The MPI that this process has loaded already, if any.
+pub fn loaded() -> Option<(Library, String)> {
     // A program that links Open MPI has its own copies of the constants, so it is asked first.
     let program = Library::this();
     // SAFETY: the symbol is not used.

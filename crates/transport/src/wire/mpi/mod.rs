@@ -10,6 +10,8 @@ mod library;
 mod parcel;
 mod session;
 
+pub(crate) use library::loaded;
+
 use super::{Discard, FRAME_BYTES, Head, Loss, Readiness, Sink, Wire};
 use exchange::Exchange;
 use std::io;
