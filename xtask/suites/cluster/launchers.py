@@ -123,7 +123,9 @@ class Cluster:
 
     def _impi(self, placement: Sequence[str], options: Sequence[str]) -> list[Command]:
         words = [*options, *self._hydra(placement, "-machinefile")]
-        return self._mpiexec("impi", words, I_MPI_ROOT=prefix("impi"))
+        # What `module load` would set.
+        root, lib = prefix("impi"), prefix("impi") / "lib"
+        return self._mpiexec("impi", words, I_MPI_ROOT=root, LD_LIBRARY_PATH=lib, FI_PROVIDER_PATH=lib)
 
     def build_own_mpi(self, name: str) -> Path:
         """The library through which the conformance program uses the MPI `name` itself."""
