@@ -7,7 +7,7 @@ use crate::wire::Loss;
 use libloading::os::unix::Library;
 use std::ffi::{c_int, c_void};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 struct Session {
     api: Box<dyn Api>,
@@ -65,12 +65,26 @@ fn begin() -> Outcome<Session> {
 /// Completes all traffic, as MPI demands before it ends. Every process comes here from
 /// `MPI_Finalize`, which waits for them all anyway.
 pub fn finish() {
-    let mut exchanges = exchanges();
+    drain(Duration::MAX);
+}
+
+/// A failing process's exit makes the launcher kill the others. This gives them the time to hear
+/// why their calls fail, and to say so.
+fn linger() {
+    const FOR_GOODBYES: Duration = Duration::from_secs(2);
+    const FOR_LAST_WORDS: Duration = Duration::from_millis(100);
+    drain(FOR_GOODBYES);
+    std::thread::sleep(FOR_LAST_WORDS);
+}
+
+/// Says goodbye, and moves traffic until every other process has done so, or for `limit`.
+fn drain(limit: Duration) {
+    let (mut exchanges, start) = (exchanges(), Instant::now());
     for exchange in exchanges.iter_mut() {
         exchange.leave(Loss::Broken);
     }
     let mut nap = Duration::ZERO;
-    while exchanges.iter().any(|exchange| !exchange.is_finished()) {
+    while exchanges.iter().any(|exchange| !exchange.is_finished()) && start.elapsed() < limit {
         if exchanges.iter_mut().fold(false, |moved, exchange| exchange.drain() | moved) {
             nap = Duration::ZERO;
         }
@@ -87,10 +101,11 @@ fn finalise_at_exit() {
 
     extern "C" fn with_status(status: c_int, _: *mut c_void) {
         if let Some(Ok(session)) = SESSION.get()
-            && status == 0
-            && !std::thread::panicking()
             && session.process_id == std::process::id()
         {
+            if status != 0 || std::thread::panicking() {
+                return linger();
+            }
             // Afterwards no other thread calls MPI.
             finish();
             if let Ok((_, false)) = session.api.stage() {
