@@ -22,8 +22,7 @@ SECRET = {"RANKWISE_SECRET": "correct-horse-battery-staple"}
 # For all the MPIs. The hosts share a kernel, from which some would infer that they share memory,
 # and they share two cores, on which a rank must not spin.
 MPI_SETTINGS = {
-    "UCX_TLS": "tcp,self",
-    "UCX_NET_DEVICES": INTERFACE,
+    "MPIR_CVAR_CH4_NETMOD": "ofi",
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": INTERFACE,
     "OMPI_MCA_pml": "ob1",
