@@ -50,14 +50,14 @@ pub trait Api: Send + Sync {
     unsafe fn receive(
         &self,
         on: Communicator,
-        from: Option<usize>,
+        from: usize,
         tag: c_int,
         bytes: *mut [u8],
     ) -> Outcome<Request>;
     /// `Some` once the request is complete, with the source if it was a receive.
     fn test(&self, request: &mut Request) -> Outcome<Option<usize>>;
-    /// The request must still be tested to completion.
-    fn cancel(&self, request: &mut Request) -> Outcome;
+    /// The source of a message with `tag` that no receive has matched yet.
+    fn probe(&self, on: Communicator, tag: c_int) -> Outcome<Option<usize>>;
 }
 
 /// An `int` in MPICH's interface, and a pointer in the others.
@@ -169,7 +169,7 @@ functions! {
     MPI_Isend(*const u8, c_int, H, c_int, c_int, H, &mut H);
     MPI_Irecv(*mut u8, c_int, H, c_int, c_int, H, &mut H);
     MPI_Test(&mut H, &mut c_int, &mut Status);
-    MPI_Cancel(&mut H);
+    MPI_Iprobe(c_int, c_int, H, &mut c_int, &mut Status);
 }
 
 /// Works out which interface `library` has.
@@ -322,14 +322,13 @@ impl<H: Handle> Api for Binding<H> {
     unsafe fn receive(
         &self,
         on: Communicator,
-        from: Option<usize>,
+        from: usize,
         tag: c_int,
         bytes: *mut [u8],
     ) -> Outcome<Request> {
         let (byte, on, mut request) = (self.constants.byte, H::narrow(on.0), H::default());
-        let from = from.map_or(self.constants.any_source, |from| from as c_int);
         let (start, count) = (bytes.cast(), count(bytes.len())?);
-        call!(self.MPI_Irecv(start, count, byte, from, tag, on, &mut request))?;
+        call!(self.MPI_Irecv(start, count, byte, from as c_int, tag, on, &mut request))?;
         Ok(Request(request.widen()))
     }
 
@@ -340,7 +339,9 @@ impl<H: Handle> Api for Binding<H> {
         outcome.map(|()| (complete != 0).then_some(status.0[self.constants.source_index] as usize))
     }
 
-    fn cancel(&self, request: &mut Request) -> Outcome {
-        call!(self.MPI_Cancel(&mut H::narrow(request.0)))
+    fn probe(&self, on: Communicator, tag: c_int) -> Outcome<Option<usize>> {
+        let (any, mut found, mut status) = (self.constants.any_source, 0, Status::default());
+        call!(self.MPI_Iprobe(any, tag, H::narrow(on.0), &mut found, &mut status))?;
+        Ok((found != 0).then_some(status.0[self.constants.source_index] as usize))
     }
 }

@@ -38,7 +38,7 @@ pub struct Exchange {
     pub peers: Vec<Peer>,
     /// The peers with something outgoing.
     sending: Vec<usize>,
-    /// Open to any source.
+    /// Its first fragment is on its way.
     open: Option<Parcel>,
     /// Begun, in order of arrival, with their sources.
     arriving: Vec<(usize, Parcel)>,
@@ -190,8 +190,11 @@ impl Exchange {
 
     /// Says whether another frame has begun to arrive.
     fn begin(&mut self, channel: Channel) -> Outcome<bool> {
-        if self.open.is_none() && self.arriving.len() < IN_FLIGHT {
-            self.open.insert(self.spare_incoming.pop().unwrap_or_default()).open(channel)?;
+        if self.open.is_none()
+            && self.arriving.len() < IN_FLIGHT
+            && let Some(from) = Parcel::next_source(channel)?
+        {
+            self.open.insert(self.spare_incoming.pop().unwrap_or_default()).open(channel, from)?;
         }
         let Some(open) = &mut self.open else { return Ok(false) };
         let Some(from) = open.follow(channel)? else { return Ok(false) };
@@ -240,9 +243,6 @@ impl Exchange {
         let moved = self.poll(&mut Discard);
         let goodbyes = self.peers.iter().filter(|peer| peer.said_goodbye).count();
         if goodbyes + 1 == self.peers.len() && self.sending.is_empty() {
-            self.attempt(|this, channel| {
-                this.open.take().map_or(Ok(()), |mut open| open.withdraw(channel)).map(|()| true)
-            });
             self.stop("MPI has been finalised");
         }
         moved

@@ -93,11 +93,17 @@ impl Parcel {
         Ok(())
     }
 
-    /// Awaits the first fragment of anybody's frame.
-    pub fn open(&mut self, channel: Channel) -> Outcome {
+    /// A process whose next frame has begun to come. A receive from any source would save this
+    /// step, but MPICH 5 over UCX can leave one waiting for a message that has arrived.
+    pub fn next_source(Channel { api, on }: Channel) -> Outcome<Option<usize>> {
+        api.probe(on, FIRST)
+    }
+
+    /// Awaits the first fragment of that frame.
+    pub fn open(&mut self, channel: Channel, from: usize) -> Outcome {
         assert!(self.requests.is_empty());
         self.buffer.resize(PREFIX_BYTES + FRAME_BYTES, 0);
-        self.receive(channel, None, FIRST, 0..FRAGMENT_BYTES)
+        self.receive(channel, from, FIRST, 0..FRAGMENT_BYTES)
     }
 
     /// Once the first fragment has come, gives its source and awaits the rest.
@@ -106,7 +112,7 @@ impl Parcel {
         self.requests.clear();
         if let Content::Frame(_, body) = self.unpack() {
             for range in fragments(PREFIX_BYTES + body.len()).skip(1) {
-                self.receive(channel, Some(from), REST, range)?;
+                self.receive(channel, from, REST, range)?;
             }
         }
         Ok(Some(from))
@@ -115,7 +121,7 @@ impl Parcel {
     fn receive(
         &mut self,
         channel: Channel,
-        from: Option<usize>,
+        from: usize,
         tag: c_int,
         range: Range<usize>,
     ) -> Outcome {
@@ -133,13 +139,6 @@ impl Parcel {
             self.requests.pop();
         }
         Ok(self.requests.is_empty())
-    }
-
-    /// Takes back an open receive, which needs no other process's help.
-    pub fn withdraw(&mut self, channel: Channel) -> Outcome {
-        channel.api.cancel(&mut self.requests[0])?;
-        while !self.test(channel)? {}
-        Ok(())
     }
 }
 
