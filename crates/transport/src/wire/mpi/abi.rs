@@ -27,6 +27,8 @@ pub trait Api: Send + Sync {
     fn stage(&self) -> Outcome<(bool, bool)>;
     fn initialise(&self) -> Outcome;
     fn finalise(&self) -> Outcome;
+    /// Ends the whole job.
+    fn abort(&self, status: c_int) -> Outcome;
     /// Has `MPI_Finalize` begin by calling [`super::session::finish`].
     fn hook_finalise(&self) -> Outcome;
     fn threads(&self) -> Outcome<Threads>;
@@ -155,6 +157,7 @@ functions! {
     MPI_Finalized(&mut c_int);
     MPI_Init_thread(*mut c_int, *mut c_void, c_int, &mut c_int);
     MPI_Finalize();
+    MPI_Abort(H, c_int);
     MPI_Query_thread(&mut c_int);
     MPI_Error_string(c_int, &mut [u8; ERROR_BYTES], &mut c_int);
     MPI_Comm_rank(H, &mut c_int);
@@ -244,6 +247,10 @@ impl<H: Handle> Api for Binding<H> {
 
     fn finalise(&self) -> Outcome {
         call!(self.MPI_Finalize())
+    }
+
+    fn abort(&self, status: c_int) -> Outcome {
+        call!(self.MPI_Abort(self.constants.world, status))
     }
 
     fn hook_finalise(&self) -> Outcome {

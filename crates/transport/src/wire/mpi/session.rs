@@ -68,34 +68,31 @@ pub fn finish() {
     drain(Duration::MAX);
 }
 
-/// A failing process's exit makes the launcher kill the others. This gives them the time to hear
-/// why their calls fail, and to say so.
-fn linger() {
-    const FOR_GOODBYES: Duration = Duration::from_secs(2);
-    const FOR_LAST_WORDS: Duration = Duration::from_millis(100);
-    drain(FOR_GOODBYES);
-    std::thread::sleep(FOR_LAST_WORDS);
-}
-
 /// Says goodbye, and moves traffic until every other process has done so, or for `limit`.
-fn drain(limit: Duration) {
+/// Says whether they have.
+fn drain(limit: Duration) -> bool {
     let (mut exchanges, start) = (exchanges(), Instant::now());
     for exchange in exchanges.iter_mut() {
         exchange.leave(Loss::Broken);
     }
     let mut nap = Duration::ZERO;
-    while exchanges.iter().any(|exchange| !exchange.is_finished()) && start.elapsed() < limit {
+    while exchanges.iter().any(|exchange| !exchange.is_finished()) {
+        if start.elapsed() >= limit {
+            return false;
+        }
         if exchanges.iter_mut().fold(false, |moved, exchange| exchange.drain() | moved) {
             nap = Duration::ZERO;
         }
         std::thread::sleep(nap);
         nap = (nap + Duration::from_micros(5)).min(Duration::from_millis(2));
     }
+    true
 }
 
-/// A failing process must not finalise: it would wait for peers that are waiting for it, whereas
-/// its exit makes the launcher end the job.
+/// A failing process gives the others a moment to hear why their calls fail, and to leave too. If
+/// they do not, it ends the job: not every launcher does that when a process merely exits.
 fn finalise_at_exit() {
+    const GRACE: Duration = Duration::from_secs(2);
     type Handler = extern "C" fn(c_int, *mut c_void);
     type OnExit = unsafe extern "C" fn(Handler, *mut c_void) -> c_int;
 
@@ -103,14 +100,17 @@ fn finalise_at_exit() {
         if let Some(Ok(session)) = SESSION.get()
             && session.process_id == std::process::id()
         {
-            if status != 0 || std::thread::panicking() {
-                return linger();
-            }
-            // Afterwards no other thread calls MPI.
-            finish();
+            let has_failed = status != 0 || std::thread::panicking();
+            // Once all have left, no other thread calls MPI.
+            let all_left = drain(if has_failed { GRACE } else { Duration::MAX });
+            let _turn = (!all_left).then(exchanges);
             if let Ok((_, false)) = session.api.stage() {
                 // There is nobody left to tell of an error.
-                let _ = session.api.finalise();
+                let _ = if all_left {
+                    session.api.finalise()
+                } else {
+                    session.api.abort(status.max(1))
+                };
             }
         }
     }
