@@ -242,12 +242,9 @@ fn srun(variables: &Variables) -> Result<Place> {
     let (rank, size) = variables.rank_and_size("SLURM_PROCID", "SLURM_STEP_NUM_TASKS")?;
     let on_one_host = variables.is("SLURM_STEP_NUM_NODES", 1);
     let job = format!("slurm {}", variables.joined(&["SLURM_JOB_ID", "SLURM_STEP_ID"]));
-    // Slurm's PMI server answers one greeting only, which an MPI that is yet to start will need.
-    #[cfg(unix)]
-    let is_spoken_for = super::resident::is_yet_to_start();
-    #[cfg(not(unix))]
-    let is_spoken_for = false;
-    let way = if has_slurm_pmix(variables) {
+    // Slurm's PMI-1 server answers one greeting only, and for PMIx see `pmix`.
+    let is_spoken_for = mpi_is_yet_to_start();
+    let way = if has_slurm_pmix(variables) && !is_spoken_for {
         pmix(variables)
     } else if has_slurm_pmi(variables) && !is_spoken_for {
         pmi(variables)?
@@ -269,8 +266,19 @@ fn pmi(variables: &Variables) -> Result<Way> {
     })
 }
 
+fn mpi_is_yet_to_start() -> bool {
+    #[cfg(unix)]
+    return super::resident::is_yet_to_start();
+    #[cfg(not(unix))]
+    false
+}
+
+/// Open MPI fails to start in a process that has exchanged values through PMIx already.
 fn pmix(variables: &Variables) -> Way {
     match variables.get("PMIX_NAMESPACE") {
+        Some(_) if mpi_is_yet_to_start() => Way::None {
+            lack: "the program has not started its MPI before Rankwise, and will need PMIx for it",
+        },
         #[cfg(unix)]
         Some(_) => Way::Pmix,
         _ => Way::None { lack: "the launcher has no PMIx server" },

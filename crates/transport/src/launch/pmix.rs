@@ -1,7 +1,7 @@
 //! PMIx, through a `libpmix` that is loaded at run time. The declarations are those of the PMIx
 //! standard's ABI.
 
-use super::{Exchange, Launch, ancestry, rendezvous, resident};
+use super::{Exchange, Launch, ancestry, rendezvous};
 use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_NOW};
 use std::ffi::{CString, c_char, c_int, c_void};
 use std::sync::mpsc::{self, Sender};
@@ -247,12 +247,9 @@ impl Exchange for Pmix {
 
 impl Drop for Pmix {
     fn drop(&mut self) {
-        let finalize = self.functions.finalize;
         if !self.is_stuck {
-            resident::when_mpi_can_spare_it(move || {
-                // SAFETY: it matches the `PMIx_Init` of `open`; the library counts its users.
-                unsafe { finalize(ptr::null(), 0) };
-            });
+            // SAFETY: it matches the `PMIx_Init` of `open`.
+            unsafe { (self.functions.finalize)(ptr::null(), 0) };
         }
     }
 }

@@ -1,7 +1,7 @@
 //! An MPI library that the program itself has loaded, which has first call on the launcher's server.
 //!
-//! If it is running, the processes meet through it. If it is yet to start, they use the server but
-//! do not take their leave until the process exits, since a server hears nobody after that.
+//! If it is running, the processes meet through it. If it is yet to start, they use only the PMI-1
+//! server of `mpiexec`, which can be greeted twice, and take their leave only when the process exits.
 
 use super::{Exchange, Launch};
 use crate::wire::mpi::{self, Mpi};
