@@ -22,7 +22,7 @@ impl Silence {
         let Some(text) = std::env::var(SILENCE).ok().filter(|text| !text.is_empty()) else {
             return Ok(Self(Duration::from_secs(10)));
         };
-        match text.parse() {
+        match text.trim().parse() {
             // Keepalive counts in whole seconds, and a probe must have time to be answered.
             Ok(seconds @ 2.0..=86_400.0) => Ok(Self(Duration::from_secs_f64(seconds))),
             _ => Err(io::Error::new(
