@@ -28,5 +28,5 @@ pub fn main() -> Result<()> {
 }
 
 fn is_test(file: &str) -> bool {
-    file.rsplit('/').next().is_some_and(|name| name.starts_with("test_"))
+    file.rsplit('/').next().is_some_and(|name| name.starts_with("test_") || name == "conftest.py")
 }

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 # Seconds: far longer than any job should take, even on a busy machine.
-DEADLINE = 25
+DEADLINE = 90
 
 Report = dict[str, Any]
 

@@ -22,7 +22,8 @@ SECRET = {"RANKWISE_SECRET": "correct-horse-battery-staple"}
 # For all the MPIs. The hosts share a kernel, from which some would infer that they share memory,
 # and they share two cores, on which a rank must not spin.
 MPI_SETTINGS = {
-    "MPIR_CVAR_CH4_NETMOD": "ofi",
+    "UCX_TLS": "tcp,self",
+    "UCX_NET_DEVICES": INTERFACE,
     "FI_PROVIDER": "tcp",
     "FI_TCP_IFACE": INTERFACE,
     "OMPI_MCA_pml": "ob1",
@@ -93,7 +94,12 @@ class Cluster:
         words += [f"--nnodes={len(hosts)}", "--master-addr=h0", f"--master-port={port}"]
         return [
             Command(
-                [*self.network.on(host), *words, f"--node-rank={node}", f"--nproc-per-node={count}"],
+                [
+                    *self.network.on(host),
+                    *words,
+                    f"--node-rank={node}",
+                    f"--nproc-per-node={count}",
+                ],
                 {"OMP_NUM_THREADS": 1},
             )
             for node, host in enumerate(hosts)
@@ -124,7 +130,9 @@ class Cluster:
         words = [*options, *self._hydra(placement, "-machinefile")]
         # What `module load` would set.
         root, lib = prefix("impi"), prefix("impi") / "lib"
-        return self._mpiexec("impi", words, I_MPI_ROOT=root, LD_LIBRARY_PATH=lib, FI_PROVIDER_PATH=lib)
+        return self._mpiexec(
+            "impi", words, I_MPI_ROOT=root, LD_LIBRARY_PATH=lib, FI_PROVIDER_PATH=lib
+        )
 
     def build_own_mpi(self, name: str) -> Path:
         """The library through which the conformance program uses the MPI `name` itself."""

@@ -56,7 +56,7 @@ class Slurm:
 
     def _await(self, *words: str) -> None:
         deadline, variables = time.monotonic() + 60, os.environ | self.variables
-        while subprocess.run(words, env=variables, capture_output=True).returncode != 0:
+        while subprocess.run(words, env=variables, capture_output=True, check=False).returncode:
             is_alive = all(daemon.poll() is None for daemon in self._daemons)
             if not is_alive or time.monotonic() > deadline:
                 raise RuntimeError(f"Slurm does not start:\n{(self._home / 'log').read_text()}")

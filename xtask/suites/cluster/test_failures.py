@@ -73,7 +73,9 @@ def test_a_rank_that_leaves_fails_the_others(cluster, launcher, scene, words):
 )
 def test_the_survivors_of_a_killed_rank_recover(cluster, launcher, options, placement, victim):
     variables = {} if placement == ONE_HOST else TCP
-    with cluster.start(launcher, placement, ENDURE, variables, options) as job:
+    # MPICH's launcher announces a death with a signal that would be fatal.
+    program = ["env", "--ignore-signal=USR1", *ENDURE] if launcher == "mpich" else ENDURE
+    with cluster.start(launcher, placement, program, variables, options) as job:
         death = kill(job.await_reports("ready", RANKS)[victim])
         check_failed(job, without(victim), [victim], by=death + 1)
         check_recovered(job, without(victim))
@@ -86,6 +88,13 @@ def test_over_mpi_a_killed_rank_ends_the_job(cluster, launcher):
         kill(job.await_reports("ready", RANKS)[3])
         assert all(job.finish())
         assert not job.reports("recovered")
+
+
+@pytest.mark.parametrize("launcher", MPIEXEC)
+def test_over_mpi_a_panic_ends_a_job_that_does_not_heed_it(cluster, launcher):
+    with cluster.start(launcher, ROUND_ROBIN, [CONFORMANCE, "panic", 2, "--unheeded"], MPI) as job:
+        assert all(job.finish())
+        assert "as staged" in job.output
 
 
 @pytest.mark.parametrize("launcher", MPIEXEC)

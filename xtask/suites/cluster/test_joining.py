@@ -22,7 +22,7 @@ from network import write_program
 ALL = ["variables", "torchrun", *SRUN, *MPIEXEC]
 WITHOUT_CHANNEL = ["variables", "torchrun", "srun-none"]
 PLACEMENTS = {"one_host": ONE_HOST, "uneven": UNEVEN, "round_robin": ROUND_ROBIN}
-CG = [os.environ["CG"]]
+CG = [os.environ["CG"], "--side", 40]
 
 
 def needs(launcher, placement):
@@ -118,7 +118,11 @@ def test_a_batch_script_is_alone_and_its_steps_are_jobs(cluster, due_hash, tmp_p
         "(umask 077; head -c 32 /dev/urandom | base64 > ~/.rankwise-secret)\n"
         f"{CONFORMANCE} | grep '\"size\":1' >/dev/null\nsrun {CONFORMANCE}\n",
     )
-    words = ["sh", "-c", f"sbatch --wait --output {log} {script}; status=$?; cat {log}; exit $status"]
+    words = [
+        "sh",
+        "-c",
+        f"sbatch --wait --output {log} {script}; status=$?; cat {log}; exit $status",
+    ]
     with Job([Command(words, {**cluster.slurm.variables, "HOME": tmp_path})]) as job:
         reports = job.succeed().reports("passed")
     assert [(len(r["hosts"]), r["hash"]) for r in reports.values()] == [(3, due_hash)] * 5
@@ -161,5 +165,11 @@ def test_a_program_may_start_mpi_itself(cluster, due_hash, launcher, placement, 
     library = cluster.build_own_mpi(launcher if launcher in MPIEXEC else "mpich")
     program = [CONFORMANCE, "own-mpi", library, *(["--late"] if late else [])]
     variables = {"RANKWISE_TRANSPORT": transport, **SECRET} if transport else {}
+    if (launcher, transport, late) == ("openmpi", "tcp", True):
+        with cluster.start(launcher, placement, program, variables) as job:
+            assert all(job.finish())
+            assert "has not started its MPI before Rankwise" in job.output
+        variables["RANKWISE_RENDEZVOUS"] = "h0:6999"
+        program = ["env", *(f"{name}={value}" for name, value in variables.items()), *program]
     with cluster.start(launcher, placement, program, variables) as job:
         check(job, placement, due_hash)

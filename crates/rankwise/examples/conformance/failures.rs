@@ -19,13 +19,17 @@ fn report_error(world: &World, event: &str, error: &Error) -> Result<()> {
     report(world, event, facts)
 }
 
-/// Rank `culprit` calls `depart` and returns, while the others wait for it.
-pub fn leave(culprit: usize, depart: fn()) -> Result<()> {
+/// Rank `culprit` calls `depart` and returns, while the others wait for it or, if it goes
+/// `unheeded`, sleep.
+pub fn leave(culprit: usize, unheeded: bool, depart: fn()) -> Result<()> {
     let world = rankwise::init()?;
     world.barrier()?;
     if world.rank() == culprit {
         depart();
         return Ok(());
+    }
+    if unheeded {
+        std::thread::sleep(Duration::MAX);
     }
     match world.all_reduce(&data(world.rank(), ROWS), op::Sum) {
         Ok(_) => bail!("a call succeeded without rank {culprit}"),

@@ -33,7 +33,12 @@ struct Args {
 #[derive(clap::Subcommand)]
 enum Scene {
     /// One rank panics while the others wait for it
-    Panic { rank: usize },
+    Panic {
+        rank: usize,
+        /// The others sleep instead, for the launcher to end them
+        #[arg(long)]
+        unheeded: bool,
+    },
     /// One rank returns while the others wait for it
     Return { rank: usize },
     /// All reduce until something fails, for you to kill a rank or cut a link, and then recover
@@ -83,8 +88,10 @@ fn parent(world: &World) -> Result<()> {
 fn main() -> Result<()> {
     match Args::parse().scene {
         None => check(&rankwise::init()?),
-        Some(Scene::Panic { rank }) => failures::leave(rank, || panic!("as staged")),
-        Some(Scene::Return { rank }) => failures::leave(rank, || ()),
+        Some(Scene::Panic { rank, unheeded }) => {
+            failures::leave(rank, unheeded, || panic!("as staged"))
+        }
+        Some(Scene::Return { rank }) => failures::leave(rank, false, || ()),
         Some(Scene::Endure) => failures::endure(),
         Some(Scene::Parent) => parent(&rankwise::init()?),
         #[cfg(target_os = "linux")]
