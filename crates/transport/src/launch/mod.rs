@@ -141,22 +141,24 @@ impl Launch {
     #[cfg_attr(not(unix), allow(unused_assignments, reason = "TCP is the only way there"))]
     fn try_to_meet(&self) -> Result<Meeting, LaunchError> {
         // Where the exchange is closed to other users, what rank 0 draws is secret by itself.
-        let (mut root, mut route) = (Secret::default(), None);
-        let mut exchange = match &self.way {
+        #[cfg(unix)]
+        let closed = |exchange: Box<dyn Exchange>| (exchange, Secret::default(), None);
+        let (mut exchange, root, route): (Box<dyn Exchange>, _, _) = match &self.way {
             #[cfg(target_os = "linux")]
-            Way::Local => rendezvous::on_this_host(self)?,
+            Way::Local => closed(rendezvous::on_this_host(self)?),
             Way::Tcp(address) => {
-                root = secret::of_user(&Variables::of_this_process())?;
+                let root = secret::of_user(&Variables::of_this_process())?;
                 let (exchange, local) = rendezvous::over_tcp(self, address, &root)?;
-                route = Some(local);
-                exchange
+                (exchange, root, Some(local))
             }
             #[cfg(unix)]
-            Way::Pmi { .. } | Way::Pmix if resident::is_running() => resident::exchange(self)?,
+            Way::Pmi { .. } | Way::Pmix if resident::is_running() => {
+                closed(resident::exchange(self)?)
+            }
             #[cfg(unix)]
-            Way::Pmi { descriptor } => Box::new(pmi::Pmi::open(self, *descriptor)?),
+            Way::Pmi { descriptor } => closed(Box::new(pmi::Pmi::open(self, *descriptor)?)),
             #[cfg(unix)]
-            Way::Pmix => Box::new(pmix::Pmix::open(self)?),
+            Way::Pmix => closed(Box::new(pmix::Pmix::open(self)?)),
             Way::None { lack } => {
                 return Err(LaunchError(format!(
                     "{lack}, so the ranks have nowhere to meet; set {}=HOST:PORT to rank 0's host \
