@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
-from jobs import Command, Job
 from launchers import CONFORMANCE, ONE_HOST, Cluster
 from network import Network
+from running import Command, Job
 from slurm import Slurm
 
 

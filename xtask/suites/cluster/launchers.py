@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from jobs import Command, Job
 from network import HEAD, INTERFACE, Network
+from running import Command, Job
 from slurm import Slurm
 
 # Each rank's host.

@@ -5,7 +5,6 @@ import re
 import time
 
 import pytest
-from jobs import Command, Job
 from launchers import (
     CONFORMANCE,
     MPIEXEC,
@@ -18,6 +17,7 @@ from launchers import (
     ranks_by_host,
 )
 from network import write_program
+from running import Command, Job
 
 ALL = ["variables", "torchrun", *SRUN, *MPIEXEC]
 WITHOUT_CHANNEL = ["variables", "torchrun", "srun-none"]
