@@ -37,7 +37,10 @@ pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
     let mut runner = match suite {
         Suite::Kmeans => pytest("kmeans", &["kmeans"])?,
         Suite::Examples => pytest("examples", &["cg", "kmeans", "monte_carlo", "sample_sort"])?,
-        Suite::Cluster => cluster::sandbox(&pytest("cluster", &["conformance", "cg"])?)?,
+        Suite::Cluster => {
+            let wire = build(&["--package", "rankwise-transport", "--test", "wire"])?;
+            cluster::sandbox(pytest("cluster", &["conformance", "cg"])?.env("WIRE", wire))?
+        }
         Suite::Loom => loom(),
         Suite::Large => large(),
         Suite::Targets => return targets::clippy(arguments),
@@ -66,6 +69,6 @@ fn loom() -> Command {
 fn large() -> Command {
     let mut cargo = cargo();
     // One at a time, or their needs would add up.
-    cargo.args(["test", "--tests", "--", "--ignored", "--test-threads=1"]);
+    cargo.args(["test", "--package", "rankwise", "--tests", "--", "--ignored", "--test-threads=1"]);
     cargo
 }

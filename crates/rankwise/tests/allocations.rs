@@ -28,12 +28,15 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// The allocations in ten turns of a loop, after the first.
+/// The allocations in ten turns of a loop, after the first. It is the least of three counts, since
+/// on a busy machine a wait can last long enough to look for a deadlock, and that allocates.
 fn when_warm(mut turn: impl FnMut() -> Result<()>) -> Result<usize> {
     turn()?;
-    let before = ALLOCATIONS.get();
-    (0..10).try_for_each(|_| turn())?;
-    Ok(ALLOCATIONS.get() - before)
+    (0..3).try_fold(usize::MAX, |least, _| {
+        let before = ALLOCATIONS.get();
+        (0..10).try_for_each(|_| turn())?;
+        Ok(least.min(ALLOCATIONS.get() - before))
+    })
 }
 
 fn every_collective(world: &World, array: &mut ArrayRef2<f32>) -> Result<usize> {
@@ -59,12 +62,10 @@ fn every_collective(world: &World, array: &mut ArrayRef2<f32>) -> Result<usize> 
 fn halos(world: &World) -> Result<usize> {
     let grid = world.on_balanced_mesh(2)?;
     let (mut small, mut large) = (Array2::<u8>::zeros((5, 6)), Array3::<f64>::zeros((40, 40, 9)));
-    let mut turn = || {
+    when_warm(|| {
         grid.exchange_halo(&mut small, &Halo::widths([1, 0]))?;
         grid.exchange_halo(&mut large, &Halo::width(2).with_corners().periodic())
-    };
-    // On a busy machine a wait can last long enough to look for a deadlock, and that allocates.
-    (0..3).try_fold(usize::MAX, |least, _| Ok(least.min(when_warm(&mut turn)?)))
+    })
 }
 
 fn assert_none(world: &World) -> Result<()> {

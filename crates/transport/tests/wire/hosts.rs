@@ -1,4 +1,4 @@
-//! TCP between two network namespaces. These need root and `ip`, and make the namespaces themselves:
+//! TCP between two network namespaces. These need root and `ip`, so the cluster suite runs them:
 //!
 //! ```text
 //! cargo test -p rankwise-transport --test wire -- --ignored hosts::

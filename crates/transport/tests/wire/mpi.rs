@@ -1,4 +1,4 @@
-//! The MPI wire. Run the test binary, one test at a time, under a real launcher:
+//! The MPI wire. The cluster suite runs the test binary, one test at a time, under real launchers:
 //!
 //! ```text
 //! mpiexec -n 3 target/debug/deps/wire-… --ignored --exact mpi::frames_keep_their_order
