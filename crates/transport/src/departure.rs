@@ -22,6 +22,15 @@ pub enum Departure {
     },
 }
 
+impl Departure {
+    /// What is said of a process that has gone without a word, and whose status nobody knows.
+    pub(crate) const UNEXPLAINED: &str = "was killed or crashed";
+
+    pub(crate) fn is_unexplained(&self) -> bool {
+        matches!(self, Self::Failed(how) if how == Self::UNEXPLAINED)
+    }
+}
+
 /// What a process told its launcher before it ended.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {

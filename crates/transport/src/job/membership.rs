@@ -236,7 +236,7 @@ impl Membership {
             (Some((Some(code), _)), _) => format!("exited with status {code}"),
             (Some((_, Some(signal))), _) => format!("was killed by {}", super::signal_name(signal)),
             (_, Some(panic)) => format!("was killed or crashed; earlier it {panic}"),
-            _ => "was killed or crashed".into(),
+            _ => Departure::UNEXPLAINED.into(),
         }))
     }
 }

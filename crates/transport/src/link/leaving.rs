@@ -26,7 +26,10 @@ impl Link {
             });
         }
         match self.region.seat(member).farewell.read(self.region.standing(member).get()) {
-            Some(Departure::Finished) => fate.or(Some(Departure::Finished)),
+            // With no launcher to give its status, a process's plain exit looks like a death.
+            Some(Departure::Finished) => {
+                fate.filter(|fate| !fate.is_unexplained()).or(Some(Departure::Finished))
+            }
             own_word => own_word.or(fate),
         }
     }

@@ -33,6 +33,9 @@ const HAND_OVER: Duration = Duration::from_millis(2);
 /// The longest that the thread sleeps on a wire that can wake it.
 const IDLE: Duration = Duration::from_millis(250);
 
+/// The longest that a process waits at its start to be watched. Its watcher may itself have died.
+const RING_DUE: Duration = Duration::from_secs(2);
+
 pub(crate) struct Core {
     /// `None` once it is closed.
     wire: Option<Box<dyn Wire>>,
@@ -122,12 +125,27 @@ impl Network {
         }
         let mut core = self.core();
         core.poll(None);
+        self.close_ring(&mut core);
         if core.wire.as_ref().is_some_and(|wire| wire.allows_background()) {
             let (network, builder) = (Arc::clone(self), std::thread::Builder::new());
             let thread = builder.name("rankwise-wire".into()).spawn(move || network.serve())?;
             let _ = self.thread.set(thread.thread().clone());
         }
         Ok(())
+    }
+
+    /// Waits to be connected to both neighbours in the ring of [`losses`]. If this process died
+    /// before that, its watcher would find a closed port, and tell the others that it had finished.
+    fn close_ring(&self, core: &mut Core) {
+        let (own, count, start) = (self.process as usize, self.hosts.len(), Instant::now());
+        let is_open = |wire: &dyn Wire| {
+            [count - 1, 1].iter().any(|step| wire.is_unconnected((own + step) % count))
+        };
+        while count > 1 && core.wire.as_deref().is_some_and(is_open) && start.elapsed() < RING_DUE {
+            if !core.poll(None) {
+                std::thread::sleep((start.elapsed() / 8).min(HAND_OVER));
+            }
+        }
     }
 
     pub fn is_inherited(&self) -> bool {

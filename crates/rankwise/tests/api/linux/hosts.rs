@@ -118,7 +118,8 @@ fn a_late_rank_on_another_host_is_named() {
     run(Setup::Hosts(UNEVEN, 1), |world| {
         world.barrier()?;
         match world.rank() {
-            5 => drop(board.wait("gave up")),
+            // Were it to finish sooner, news of that could reach a host before news of the time-out.
+            5 => (0..5).for_each(|rank| drop(board.wait(&format!("{rank} gave up")))),
             0 => (1..5).for_each(|rank| drop(board.wait(&rank.to_string()))),
             rank => board.pin(&rank.to_string(), ""),
         }
@@ -131,7 +132,7 @@ fn a_late_rank_on_another_host_is_named() {
                 &["for rank 5 in call 2"],
             );
         }
-        (world.rank() == 0).then(|| board.pin("gave up", ""));
+        board.pin(&format!("{} gave up", world.rank()), "");
         Ok(())
     });
 }
