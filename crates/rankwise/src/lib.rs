@@ -40,7 +40,10 @@ pub use op::Operator;
 pub use rankwise_plan as plan;
 pub use rankwise_plan::{Boundary, Mesh, Route, Schedule, Tiling, partition};
 pub use rankwise_transport::HELD_BYTES;
-pub use world::{Batch, Counter, Halo, HostArray, MeshWorld, Pending, World, init, threads};
+pub use rankwise_transport::launch::Store;
+pub use world::{
+    Batch, Counter, Halo, HostArray, MeshWorld, Pending, Subgroups, World, init, join, threads,
+};
 pub use {bytemuck, half, ndarray, num_complex};
 
 /// Runs the snippets of these pages as tests.

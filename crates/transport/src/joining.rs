@@ -2,12 +2,12 @@
 //!
 //! Processes that can share memory form a host. Under `rankwise run` the launcher has made that
 //! memory; under another launcher each host's first process makes it, and all compare notes through
-//! the launcher. Between hosts there is a wire.
+//! the launcher, or through a store if there is none. Between hosts there is a wire.
 
 use crate::MAX_RANKS;
 use crate::host::Host;
 use crate::job::{self, Membership};
-use crate::launch::{self, Exchange, Launch};
+use crate::launch::{self, Exchange, Launch, Store, StoreExchange, secret};
 use crate::link::Link;
 use crate::network::Network;
 use crate::region::Region;
@@ -16,6 +16,7 @@ use crate::wire::tcp::Listener;
 use sha2::{Digest, Sha256};
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 /// The variable that chooses how processes talk.
 pub const TRANSPORT_VARIABLE: &str = "RANKWISE_TRANSPORT";
@@ -91,13 +92,66 @@ impl Link {
     pub fn join() -> Result<Option<Self>, JoinError> {
         let transport = chosen_transport()?;
         if job::is_in_job() {
-            return Membership::join()?.map(|job| under_own_launcher(job, transport)).transpose();
+            return Membership::join()?.map(|job| on_one_host(job, transport)).transpose();
         }
         launch::detect()
             .map_err(refusal)?
             .map(|launch| under_other_launcher(&launch, transport))
             .transpose()
     }
+
+    /// This process's link as `rank` in a new job of `size` processes, which meet through `store`
+    /// within `timeout`. A process may be in any number of such jobs.
+    pub fn join_through(
+        store: &mut dyn Store,
+        rank: usize,
+        size: usize,
+        timeout: Duration,
+    ) -> Result<Self, JoinError> {
+        if !(rank < size && size <= MAX_RANKS) {
+            return Err(refusal(format!(
+                "cannot join as rank {rank} of {size}: a job has 1 to {MAX_RANKS} ranks, from 0"
+            )));
+        }
+        if size == 1 {
+            return Ok(Self::threads(1)?.remove(0));
+        }
+        let exchange = &mut StoreExchange::open(store, rank, size, timeout)?;
+        let transport = chosen_transport().and_then(|transport| match transport {
+            Some(Transport::Mpi) => Err(refusal("ranks that meet through a store cannot use MPI")),
+            _ => Ok(transport),
+        });
+        compare(exchange, transport.as_ref().map(|_| Vec::new()).map_err(refusal))?;
+        let transport = transport?;
+        let hosts = find_hosts(exchange, size, transport)?;
+        match join_host(exchange, rank, &hosts)?.map(Membership::until_dropped) {
+            Some(job) if !spans_hosts(&hosts) => on_one_host(job, transport),
+            job => first_link(rank, hosts, (job, true), Some(sealed_wire(exchange, rank)?)),
+        }
+    }
+}
+
+/// A wire to those who have the user's secret, whoever else can write to the store.
+fn sealed_wire(exchange: &mut StoreExchange, rank: usize) -> Result<Box<dyn Wire>, JoinError> {
+    let ready = exchange.secret().map_err(refusal).and_then(|key| Ok((key, listen(None, false)?)));
+    let card = ready.as_ref().map(|(key, listener)| secret::seal(key, rank, &listener.card()));
+    let sealed = compare(exchange, card.map_err(refusal))?;
+    let (key, listener) = ready?;
+    let unseal = |(peer, card): (usize, &Vec<u8>)| {
+        secret::unseal(&key, peer, card).ok_or_else(|| {
+            refusal(format!("ranks {rank} and {peer} have different secrets; all need the same"))
+        })
+    };
+    let cards = sealed.iter().enumerate().map(unseal).collect::<Result<_, _>>()?;
+    Ok(listener.open(rank, cards, key)?)
+}
+
+fn listen(route: Option<std::net::IpAddr>, local: bool) -> Result<Listener, JoinError> {
+    Listener::bind(route, local).map_err(|cause| refusal(format!("cannot listen: {cause}")))
+}
+
+fn spans_hosts(hosts: &[u32]) -> bool {
+    hosts.iter().any(|&host| host != 0)
 }
 
 /// The link of process `rank` in the first world.
@@ -119,7 +173,8 @@ fn first_link(
     Ok(link)
 }
 
-fn under_own_launcher(job: Membership, transport: Option<Transport>) -> Result<Link, JoinError> {
+/// The link of a process whose whole job shares the memory of `job`.
+fn on_one_host(job: Membership, transport: Option<Transport>) -> Result<Link, JoinError> {
     let (rank, size) = (job.rank(), job.size());
     match transport {
         Some(Transport::Mpi) => {
@@ -162,10 +217,11 @@ fn compare(
 /// Each process's host, which is numbered as its first process is.
 fn find_hosts(
     exchange: &mut dyn Exchange,
-    launch: &Launch,
+    size: usize,
     transport: Option<Transport>,
 ) -> Result<Vec<u32>, JoinError> {
-    let settings = format!("Rankwise {}, transport {transport:?}", env!("CARGO_PKG_VERSION"));
+    let version = env!("CARGO_PKG_VERSION");
+    let settings = format!("Rankwise {version}, transport {transport:?}, {size} ranks");
     let name = std::env::var_os(HOST_VARIABLE).unwrap_or_default();
     let identity = Sha256::new_with_prefix(launch::host_identity())
         .chain_update(name.as_encoded_bytes())
@@ -182,14 +238,10 @@ fn find_hosts(
         (0..).zip(&notes).map(|(rank, note)| *firsts.entry(note.0).or_insert(rank)).collect();
     match transport {
         Some(Transport::Shm) if firsts.len() > 1 => Err(refusal(format!(
-            "{TRANSPORT_VARIABLE} is shm, but {} started this job on {} hosts",
-            launch.launcher,
+            "{TRANSPORT_VARIABLE} is shm, but this job is on {} hosts",
             firsts.len()
         ))),
-        _ if !cfg!(target_os = "linux") => Ok((0..launch.size as u32).collect()),
-        Some(Transport::Tcp | Transport::Mpi) if firsts.len() == 1 => {
-            Ok((0..launch.size as u32).collect())
-        }
+        _ if !cfg!(target_os = "linux") => Ok((0..size as u32).collect()),
         _ => Ok(hosts),
     }
 }
@@ -213,11 +265,13 @@ fn join_host(
         address.map_err(|cause| refusal(format!("cannot make the host's memory: {cause}"))),
     )?;
     let address = String::from_utf8_lossy(&addresses[first]);
-    let (joined, outcome) =
-        match (neighbours > 1).then(|| Membership::enter(&address, rank, hosts.len())) {
-            Some(Err(error)) => (None, Err(error)),
-            joined => (joined.and_then(|joined| joined.ok()?), Ok(Vec::new())),
-        };
+    let (joined, outcome) = match (neighbours > 1)
+        .then(|| Membership::enter(&address, rank, hosts.len()))
+        .transpose()
+    {
+        Err(error) => (None, Err(error)),
+        Ok(joined) => (joined, Ok(Vec::new())),
+    };
     // The first process keeps its descriptor open until all have come in through it.
     compare(exchange, outcome).map(|_| joined)
 }
@@ -231,9 +285,11 @@ fn under_other_launcher(launch: &Launch, transport: Option<Transport>) -> Result
         )));
     }
     let place = |exchange: &mut dyn Exchange| {
-        let hosts = find_hosts(exchange, launch, transport)?;
-        let (job, spans_hosts) =
-            (join_host(exchange, rank, &hosts)?, hosts.iter().any(|&host| host != 0));
+        let mut hosts = find_hosts(exchange, launch.size, transport)?;
+        if matches!(transport, Some(Transport::Tcp | Transport::Mpi)) && !spans_hosts(&hosts) {
+            hosts = (0..launch.size as u32).collect();
+        }
+        let (job, spans_hosts) = (join_host(exchange, rank, &hosts)?, spans_hosts(&hosts));
         Ok::<_, JoinError>((hosts, job, spans_hosts))
     };
     #[cfg(unix)]
@@ -256,11 +312,8 @@ fn under_other_launcher(launch: &Launch, transport: Option<Transport>) -> Result
     if !spans_hosts {
         return first_link(rank, hosts, (job, true), None);
     }
-    let listener = Listener::bind(meeting.route, launch.on_one_host);
-    let card = listener
-        .as_ref()
-        .map(Listener::card)
-        .map_err(|cause| refusal(format!("cannot listen: {cause}")));
+    let listener = listen(meeting.route, launch.on_one_host);
+    let card = listener.as_ref().map(Listener::card).map_err(refusal);
     let cards = compare(&mut *meeting.exchange, card)?;
     first_link(rank, hosts, (job, true), Some(listener?.open(rank, cards, meeting.secret)?))
 }

@@ -76,7 +76,7 @@ fn update(cell: &AtomicU64, value: u64) {
 
 impl Loans {
     fn locate(&mut self, link: &Link, address: *const u8) -> Option<Share> {
-        link.host().job()?;
+        let file = link.host().job()?.file();
         let version = job::registry_version();
         if self.version != version || self.located.len() > REMEMBERED {
             self.version = version;
@@ -86,7 +86,7 @@ impl Loans {
         if let Some((_, share)) = self.located.iter().find(|(known, _)| *known == address.addr()) {
             return *share;
         }
-        let share = job::locate(address.addr());
+        let share = job::locate(file, address.addr());
         self.located.push((address.addr(), share));
         share
     }
@@ -112,7 +112,7 @@ impl Loans {
         words: impl IntoIterator<Item = u64>,
     ) {
         let record = &link.region.seat(link.rank()).loan.buffers[buffer];
-        let Share { offset, bytes, base } = self.locate(link, address).unwrap_or_default();
+        let Share { offset, bytes, base, .. } = self.locate(link, address).unwrap_or_default();
         update(&record.address, address.expose_provenance() as u64);
         for (cell, value) in record.share.iter().zip([offset, bytes as u64, base as u64]) {
             update(cell, value);

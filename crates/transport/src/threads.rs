@@ -31,12 +31,8 @@ impl Quiet {
 
 pub use system::{quiet, thread_id};
 
-/// The thread that tends the wire. It never acts for a rank.
-static SERVANT: std::sync::OnceLock<ThreadId> = std::sync::OnceLock::new();
-
-pub(crate) fn enrol_servant() {
-    let _ = SERVANT.set(thread_id());
-}
+/// The name of the threads that tend wires. They never act for a rank.
+pub(crate) const WIRE_THREAD: &str = "rankwise-wire";
 
 /// Marks this thread, and those that it goes on to start.
 #[inline]
@@ -101,12 +97,15 @@ mod system {
         let mut quiet = Quiet::default();
         for entry in fs::read_dir("/proc/self/task").ok()? {
             let thread: ThreadId = entry.ok()?.file_name().to_str()?.parse().ok()?;
-            if excused(thread) || super::SERVANT.get() == Some(&thread) {
+            if excused(thread) {
                 continue;
             }
             let status = fs::read_to_string(format!("/proc/self/task/{thread}/status")).ok()?;
             let field =
                 |name| Some(status.lines().find_map(|line| line.strip_prefix(name))?.trim());
+            if field("Name:")? == super::WIRE_THREAD {
+                continue;
+            }
             if !field("State:")?.starts_with(['S', 'Z']) {
                 return None;
             }

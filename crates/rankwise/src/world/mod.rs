@@ -19,6 +19,7 @@ mod reducing;
 mod routing;
 mod shards;
 mod starting;
+mod subgroups;
 mod threads;
 mod values;
 
@@ -29,7 +30,7 @@ use crate::waiting::{Lineage, Rank};
 use crate::{Element, Error, ErrorKind, Input, Result, SharedArray};
 pub use batch::Batch;
 pub use commons::{Counter, HostArray};
-pub use launch::init;
+pub use launch::{init, join};
 pub use mesh::{Halo, MeshWorld};
 use ndarray::{Dimension, IntoDimension};
 pub(crate) use panics::last_panic;
@@ -37,6 +38,7 @@ pub use pending::Pending;
 use rankwise_transport::Link;
 use std::fmt;
 use std::time::Duration;
+pub use subgroups::Subgroups;
 pub use threads::threads;
 pub(crate) use threads::{STACK_BYTES, no_room};
 

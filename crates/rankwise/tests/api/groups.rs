@@ -148,3 +148,41 @@ fn the_stop_flag_needs_neither_a_call_nor_a_healthy_group() {
         Ok(())
     });
 }
+
+#[test]
+fn members_alone_make_subgroups_in_any_order_of_ranks() {
+    everywhere(|world| {
+        let (mut subgroups, mut kept) = (world.subgroups()?, Vec::new());
+        // Each list comes twice, and the two groups must not be confused.
+        for seed in (0..12).map(|round| round / 2) {
+            let (dice, mut members) = (&mut Dice::new(seed), Vec::new());
+            for rank in 0..world.size() {
+                if dice.below(3) > 0 {
+                    members.insert(dice.below(members.len() + 1), rank);
+                }
+            }
+            if members.contains(&world.rank()) {
+                kept.push((subgroups.make(&members)?, members));
+            }
+        }
+        drop(subgroups);
+        kept.iter().try_for_each(|(group, members)| assert_members(world, group, members))
+    });
+}
+
+#[test]
+fn a_wrong_list_of_members_fails_all_who_wait_and_spares_the_world() {
+    let lists: [(&[usize], _, _); 4] = [
+        (&[0, 2, 1], Mismatch, "rank 2 has [0, 2, 1]"),
+        (&[0, 1, 2, 3], InvalidArgument, "only 3 ranks"),
+        (&[0, 2, 2], InvalidArgument, "listed twice"),
+        (&[0, 1], InvalidArgument, "not one of them"),
+    ];
+    on_sizes(&[3], |world| {
+        for (wrong, kind, words) in lists {
+            let members = if world.rank() == 2 { wrong } else { &[0, 1, 2] };
+            assert_error(&world.subgroups()?.make(members).unwrap_err(), kind, Some(2), &[words]);
+        }
+        assert_works(world)
+    });
+}

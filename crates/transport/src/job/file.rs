@@ -40,6 +40,10 @@ impl MemoryFile {
         self.descriptor.as_fd()
     }
 
+    pub(super) fn is_inherited(&self) -> bool {
+        self.head.is_inherited()
+    }
+
     pub(super) fn head(&self) -> *mut u8 {
         self.head.base
     }

@@ -6,9 +6,11 @@
 //! neither hide its parent's death nor fake it.
 
 use std::io;
+use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::mpsc;
+use std::thread::JoinHandle;
 
 /// `FUTEX_OWNER_DIED` in `linux/futex.h`.
 const OWNER_DIED: u32 = 0x4000_0000;
@@ -25,27 +27,53 @@ struct RobustList {
 #[repr(transparent)]
 pub(super) struct Lifeline(AtomicU32);
 
+/// The thread that holds a lifeline. Unless it is released, it goes on until the process ends.
+pub(super) struct Holder {
+    thread: JoinHandle<Box<MaybeUninit<RobustList>>>,
+    release: mpsc::Sender<()>,
+}
+
+// SAFETY: only the kernel follows its pointers.
+unsafe impl Send for RobustList {}
+
+impl Holder {
+    /// Cuts the lifeline, and waits until the kernel has no more use for it.
+    pub fn release(self) {
+        let _ = self.release.send(());
+        let _ = self.thread.join();
+    }
+}
+
 impl Lifeline {
-    /// Holds the lifeline until this process ends. Emulators that lack robust futexes leave it
-    /// unheld, and then the launcher's word is all that peers have.
-    pub fn hold(&'static self) -> io::Result<()> {
-        let (done, held) = mpsc::channel();
+    /// Emulators that lack robust futexes leave the lifeline unheld, and then the launcher's word
+    /// is all that peers have.
+    ///
+    /// # Safety
+    ///
+    /// It stays mapped until the holder is released.
+    pub unsafe fn hold(&self) -> io::Result<Holder> {
+        // SAFETY: the caller's promise.
+        let lifeline = unsafe { &*std::ptr::from_ref(self) };
+        let ((done, held), (release, released)) = (mpsc::channel(), mpsc::channel());
         let holder = std::thread::Builder::new().name("rankwise-alive".into()).stack_size(64 << 10);
-        holder.spawn(move || {
+        let thread = holder.spawn(move || {
             refuse_signals();
-            self.register();
+            let mut list = Box::new_uninit();
+            lifeline.register(list.as_mut_ptr());
             let _ = done.send(());
-            loop {
+            while released.recv().is_err() {
                 std::thread::park();
             }
+            // The kernel reads the list as this thread ends, so whoever joins it frees that.
+            list
         })?;
-        held.recv().map_err(io::Error::other)
+        held.recv().map_err(io::Error::other)?;
+        Ok(Holder { thread, release })
     }
 
-    fn register(&'static self) {
-        let list = Box::into_raw(Box::<RobustList>::new_uninit()).cast::<RobustList>();
-        // SAFETY: the list is ours, is never freed, and is filled in before the kernel hears of
-        // it. It replaces the C library's list for this thread, which takes no robust mutex.
+    fn register(&self, list: *mut RobustList) {
+        // SAFETY: the list is ours, outlives this thread, and is filled in before the kernel hears
+        // of it. It replaces the C library's list for this thread, which takes no robust mutex.
         let registered = unsafe {
             let entry = &raw const (*list).entry;
             let entry_to_word = self.0.as_ptr().addr().wrapping_sub(entry.addr()) as isize;
@@ -66,7 +94,7 @@ impl Lifeline {
 
 /// Leaves the process's signals to the program's own threads.
 fn refuse_signals() {
-    let mut all = std::mem::MaybeUninit::uninit();
+    let mut all = MaybeUninit::uninit();
     // SAFETY: the set is filled before it is read.
     unsafe {
         libc::sigfillset(all.as_mut_ptr());

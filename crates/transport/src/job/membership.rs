@@ -2,16 +2,18 @@
 
 use super::control::{self, Control, LastWords, MASK_WORDS, Vitals};
 use super::file::MemoryFile;
+use super::lifeline::Holder;
 use super::{JOB_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 use crate::MAX_RANKS;
 use crate::departure::Departure;
 use crate::host::Census;
 use crate::joining::JoinError;
 use crate::segment::Ticket;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, geteuid, kill_process};
 use std::fs::{self, File};
 use std::io;
-use std::os::unix::fs::FileExt;
+use std::mem::ManuallyDrop;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
@@ -22,11 +24,27 @@ const INQUEST: Duration = Duration::from_millis(25);
 /// The status of a Rust program that panicked.
 const PANICKED: i32 = 101;
 
-/// This process's place in a job. It is kept until the process ends.
+/// This process's place in a job. By default it is kept until the process ends.
 pub(crate) struct Membership {
-    file: &'static MemoryFile,
+    /// The kernel writes the lifeline when its holder ends, so it must stay mapped till then.
+    file: ManuallyDrop<MemoryFile>,
+    holder: Option<Holder>,
+    ends_when_dropped: bool,
     rank: usize,
     size: usize,
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let holder = self.holder.take();
+        if !self.ends_when_dropped || self.file.is_inherited() {
+            // A forked child has no such thread, and must not touch its handle.
+            return std::mem::forget(holder);
+        }
+        holder.into_iter().for_each(Holder::release);
+        // SAFETY: nothing uses it after this.
+        unsafe { ManuallyDrop::drop(&mut self.file) };
+    }
 }
 
 fn variable<T>(name: &'static str, parse: impl Fn(&str) -> Option<T>) -> Result<T, JoinError> {
@@ -94,25 +112,42 @@ impl Membership {
     /// Takes the place that the environment names. `None` if an ancestor holds it.
     pub fn join() -> Result<Option<Self>, JoinError> {
         let (rank, size) = place()?;
-        Self::enter(&variable(JOB_VARIABLE, |text| Some(text.to_owned()))?, rank, size)
+        Self::take(open(&variable(JOB_VARIABLE, |text| Some(text.to_owned()))?, size)?, rank, size)
     }
 
-    /// Takes a place in the job at `address`. `None` if an ancestor holds it.
-    pub fn enter(address: &str, rank: usize, size: usize) -> Result<Option<Self>, JoinError> {
-        super::watch_forks();
+    /// Takes a place in the job that a peer has made at `address`.
+    pub fn enter(address: &str, rank: usize, size: usize) -> Result<Self, JoinError> {
         let file = open(address, size)?;
-        let place = &file.control().vitals[rank].process_id;
-        match place.compare_exchange(0, std::process::id(), Relaxed, Relaxed) {
+        // Root can open anyone's, and the address may have come from anyone.
+        if File::from(file.descriptor().try_clone_to_owned()?).metadata()?.uid()
+            != geteuid().as_raw()
+        {
+            return Err(JoinError::Refused("the job's memory belongs to another user".into()));
+        }
+        Self::take(file, rank, size)?.ok_or(JoinError::Taken { rank })
+    }
+
+    /// `None` if an ancestor holds the place.
+    fn take(file: MemoryFile, rank: usize, size: usize) -> Result<Option<Self>, JoinError> {
+        super::watch_forks();
+        let vitals = &file.control().vitals[rank];
+        match vitals.process_id.compare_exchange(0, std::process::id(), Relaxed, Relaxed) {
             Ok(_) => {}
             Err(holder) if descends_from(holder) => return Ok(None),
             Err(_) => return Err(JoinError::Taken { rank }),
         }
-        // The kernel writes the lifeline when the process dies, so it must stay mapped till then.
-        let file: &'static MemoryFile = Box::leak(Box::new(file));
-        file.control().vitals[rank].lifeline.hold()?;
-        let membership = Self { file, rank, size };
+        // SAFETY: the file is dropped only after the holder has been released.
+        let holder = Some(unsafe { vitals.lifeline.hold() }?);
+        let file = ManuallyDrop::new(file);
+        let membership = Self { file, holder, ends_when_dropped: false, rank, size };
         membership.count_cores()?;
         Ok(Some(membership))
+    }
+
+    /// For a process that goes on after the job: to its peers it then counts as ended.
+    pub fn until_dropped(mut self) -> Self {
+        self.ends_when_dropped = true;
+        self
     }
 
     /// The job has the cores that any of its processes may use. One process's own mask says little,
@@ -138,7 +173,7 @@ impl Membership {
     }
 
     pub fn file(&self) -> &MemoryFile {
-        self.file
+        &self.file
     }
 
     pub fn world(&self) -> Ticket {

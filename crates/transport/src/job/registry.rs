@@ -16,6 +16,8 @@ pub(crate) struct Share {
     pub offset: u64,
     pub bytes: usize,
     pub base: usize,
+    /// The token of the job whose file it is. A process may be in several.
+    job: u64,
 }
 
 /// The blocks, by base address.
@@ -41,10 +43,11 @@ pub(crate) fn registry_version() -> u64 {
     VERSION.load(Acquire)
 }
 
-/// The block that holds `address`.
-pub(crate) fn locate(address: usize) -> Option<Share> {
+/// The block of `file` that holds `address`.
+pub(crate) fn locate(file: &MemoryFile, address: usize) -> Option<Share> {
     let share = *registry().range(..=address).next_back()?.1;
-    (address < share.base + share.bytes).then_some(share)
+    (address < share.base + share.bytes && share.job == file.control().token.load(Relaxed))
+        .then_some(share)
 }
 
 /// Zeroed memory in the job's file, owned by this process.
@@ -62,7 +65,8 @@ impl Block {
         let block = Self(file.map(offset, bytes)?);
         file::commit(file.descriptor(), offset, bytes as u64)?;
         let base = block.base().expose_provenance();
-        registry().insert(base, Share { offset, bytes, base });
+        let job = file.control().token.load(Relaxed);
+        registry().insert(base, Share { offset, bytes, base, job });
         VERSION.fetch_add(1, Release);
         Ok(block)
     }

@@ -104,8 +104,12 @@ uncallable! {
 }
 
 impl Never {
-    pub fn enter(_address: &str, _rank: usize, _size: usize) -> Result<Option<Self>, JoinError> {
-        Ok(None)
+    pub fn enter(_address: &str, _rank: usize, _size: usize) -> Result<Self, JoinError> {
+        Err(io::Error::from(io::ErrorKind::Unsupported).into())
+    }
+
+    pub fn until_dropped(self) -> Self {
+        self
     }
 
     pub fn join() -> Result<Option<Self>, JoinError> {
@@ -132,7 +136,7 @@ pub(crate) struct Share {
     pub base: usize,
 }
 
-pub(crate) fn locate(_address: usize) -> Option<Share> {
+pub(crate) fn locate(_file: &Never, _address: usize) -> Option<Share> {
     None
 }
 

@@ -8,6 +8,8 @@
 //! - across hosts, through the launcher's own PMI-1 or PMIx server if it has one;
 //! - otherwise at a TCP port of rank 0, where each proves the user's secret.
 //!
+//! A program that has no launcher may bring a [`Store`] instead.
+//!
 //! A process can talk to its PMI server only once, and the program may want that for its own MPI.
 //! So a job on one host never uses the server, and `resident` says who may in the other jobs.
 
@@ -22,10 +24,13 @@ mod pmix;
 mod rendezvous;
 #[cfg(unix)]
 mod resident;
-mod secret;
+pub(crate) mod secret;
+mod store;
 mod variables;
 
 pub use identity::host_identity;
+pub use store::Store;
+pub(crate) use store::StoreExchange;
 
 use crate::wire::tcp::Secret;
 use launchers::{Place, Way};

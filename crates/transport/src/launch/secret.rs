@@ -33,8 +33,32 @@ pub(super) fn draw() -> io::Result<Secret> {
 
 /// `drawn` is new for each job, and may have crossed the network in the clear.
 pub(super) fn of_job(root: &Secret, drawn: &[u8]) -> Secret {
-    let mac = Hmac::<Sha256>::new_from_slice(root).expect("HMAC takes a key of any length");
-    mac.chain_update(b"rankwise job secret").chain_update(drawn).finalize().into_bytes().into()
+    keyed(root)
+        .chain_update(b"rankwise job secret")
+        .chain_update(drawn)
+        .finalize()
+        .into_bytes()
+        .into()
+}
+
+fn keyed(secret: &Secret) -> Hmac<Sha256> {
+    Hmac::new_from_slice(secret).expect("HMAC takes a key of any length")
+}
+
+fn seal_of(secret: &Secret, rank: usize, card: &[u8]) -> Hmac<Sha256> {
+    let owner = (rank as u64).to_le_bytes();
+    keyed(secret).chain_update(b"rankwise card").chain_update(owner).chain_update(card)
+}
+
+/// `card`, with the proof that it comes from `rank` of this job.
+pub(crate) fn seal(secret: &Secret, rank: usize, card: &[u8]) -> Vec<u8> {
+    [card, &seal_of(secret, rank, card).finalize().into_bytes()].concat()
+}
+
+/// The inverse of [`seal`]. `None` if the proof is false.
+pub(crate) fn unseal(secret: &Secret, rank: usize, sealed: &[u8]) -> Option<Vec<u8>> {
+    let (card, proof) = sealed.split_last_chunk::<32>()?;
+    seal_of(secret, rank, card).verify_slice(proof).ok().map(|()| card.to_vec())
 }
 
 pub(super) fn of_user(variables: &Variables) -> Result<Secret, LaunchError> {

@@ -53,6 +53,23 @@ impl Link {
         unsafe { self.descendant(ticket, self.offspring(members), members) }
     }
 
+    /// Like [`Link::subgroup`], for a group that its members make outside any call.
+    ///
+    /// # Safety
+    ///
+    /// As there. The members agree on `count`, which no other group of the same members has had.
+    pub unsafe fn counted_subgroup(
+        &self,
+        ticket: Ticket,
+        count: u64,
+        members: &[usize],
+    ) -> io::Result<Self> {
+        /// Far above the number of any call.
+        const FIRST: u64 = 1 << 62;
+        // SAFETY: the caller's promise.
+        unsafe { self.descendant(ticket, self.name(FIRST + count, members), members) }
+    }
+
     /// A name for something that `members` make after the last call.
     pub(crate) fn offspring(&self, members: &[usize]) -> u64 {
         self.name(self.completed(self.rank), members)

@@ -5,7 +5,7 @@
 //! would have put it. So the code that reads posts, streams and mail does not know where they came
 //! from. Posts reach a host once, through the [`relay`]; all else goes straight to its reader.
 //!
-//! A process has one [`Wire`]. Ranks that wait poll it themselves. One thread takes over whenever
+//! A process has one [`Wire`] in a job. Ranks that wait poll it themselves. One thread takes over whenever
 //! they sleep or compute, so that frames keep moving and failures are noticed.
 
 mod counter;
@@ -16,6 +16,7 @@ mod recovery;
 mod relay;
 mod switchboard;
 
+use crate::threads::WIRE_THREAD;
 use crate::wire::Wire;
 pub use counter::FarCounter;
 pub(crate) use far::Far;
@@ -23,7 +24,7 @@ pub(crate) use frame::{Frame, Kind};
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, TryLockError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError, TryLockError, Weak};
 use std::thread::Thread;
 use std::time::{Duration, Instant};
 use switchboard::Switchboard;
@@ -113,25 +114,34 @@ impl Network {
 
     /// Starts to listen. The first group must have been made, or its frames would be dropped.
     pub fn start(self: &Arc<Self>) -> io::Result<()> {
-        static CLOSED_AT_EXIT: OnceLock<Arc<Network>> = OnceLock::new();
-        extern "C" fn at_exit() {
-            CLOSED_AT_EXIT.get().inspect(|network| network.close());
-        }
-        unsafe extern "C" {
-            safe fn atexit(callback: extern "C" fn()) -> std::ffi::c_int;
-        }
-        if CLOSED_AT_EXIT.set(Arc::clone(self)).is_ok() {
-            atexit(at_exit);
-        }
+        self.close_at_exit();
         let mut core = self.core();
         core.poll(None);
         self.close_ring(&mut core);
         if core.wire.as_ref().is_some_and(|wire| wire.allows_background()) {
             let (network, builder) = (Arc::clone(self), std::thread::Builder::new());
-            let thread = builder.name("rankwise-wire".into()).spawn(move || network.serve())?;
+            let thread = builder.name(WIRE_THREAD.into()).spawn(move || network.serve())?;
             let _ = self.thread.set(thread.thread().clone());
         }
         Ok(())
+    }
+
+    fn close_at_exit(self: &Arc<Self>) {
+        static OPEN: Mutex<Vec<Weak<Network>>> = Mutex::new(Vec::new());
+        static REGISTERED: Once = Once::new();
+        extern "C" fn at_exit() {
+            // In a forked child the lock may be held by a thread that is not there.
+            if let Ok(open) = OPEN.try_lock() {
+                open.iter().filter_map(Weak::upgrade).for_each(|network| network.close());
+            }
+        }
+        unsafe extern "C" {
+            safe fn atexit(callback: extern "C" fn()) -> std::ffi::c_int;
+        }
+        REGISTERED.call_once(|| _ = atexit(at_exit));
+        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        open.retain(|network| network.strong_count() > 0);
+        open.push(Arc::downgrade(self));
     }
 
     /// Waits to be connected to both neighbours in the ring of [`losses`]. If this process died
@@ -188,7 +198,6 @@ impl Network {
     }
 
     fn serve(&self) {
-        crate::threads::enrol_servant();
         let readiness = self.core().wire.as_ref().and_then(|wire| wire.readiness());
         let mut last_move = Instant::now();
         loop {

@@ -10,5 +10,6 @@ mod loans;
 mod neighbour;
 mod no_deadlock;
 mod resources;
+mod stores;
 mod survivors;
 pub mod system;

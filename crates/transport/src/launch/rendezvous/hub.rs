@@ -165,7 +165,7 @@ fn ended(rank: usize) -> String {
 }
 
 /// Names ascending ranks, such as "ranks 1-3, 7".
-fn name(ranks: impl Iterator<Item = usize>) -> String {
+pub fn name(ranks: impl Iterator<Item = usize>) -> String {
     const MOST_RUNS: usize = 32;
     let ranks: Vec<_> = ranks.collect();
     let run = |run: &[usize]| match run {

@@ -10,6 +10,7 @@ mod local;
 mod tcp;
 
 pub(super) use address::{Address, VARIABLE, host, port};
+pub(super) use hub::name;
 #[cfg(target_os = "linux")]
 pub(super) use local::{on_this_host, peer};
 pub(super) use tcp::over_tcp;
@@ -20,7 +21,7 @@ use std::time::{Duration, Instant};
 const HANDSHAKE: Duration = Duration::from_secs(5);
 
 /// Calls `attempt`, less and less often, until it gives something or `limit` has passed.
-fn persist<T, E>(
+pub(super) fn persist<T, E>(
     limit: Duration,
     mut attempt: impl FnMut() -> Result<Option<T>, E>,
 ) -> Result<Option<T>, E> {
