@@ -5,12 +5,13 @@
 //! own address space and processes in their [`Job`]'s memory file; nothing else differs. A group that
 //! spans hosts has a region on each, and a [`wire`] keeps up the seats of the members elsewhere.
 //!
-//! A link moves bytes in four ways:
+//! A link moves bytes in five ways:
 //!
 //! - a *post* is a short record that one member writes and any member reads ([`Link::draft`]);
 //! - a *stream* carries any amount, a chunk at a time, through a small ring ([`Streams`]);
 //! - a *loan* lets a peer read or write a member's own buffer ([`Loans`]);
-//! - *mail* goes from one member to another outside any call ([`Outbox`], [`Inbox`]).
+//! - *mail* goes from one member to another outside any call ([`Outbox`], [`Inbox`]);
+//! - a *duplex* lets two members trade chunks one for one, also outside any call ([`Duplex`]).
 //!
 //! None of them blocks. A member that cannot go on waits with a [`Waiter`], and learns from
 //! [`Link::departure`] when it never will.
@@ -18,6 +19,7 @@
 mod buffer;
 mod commons;
 mod departure;
+mod duplex;
 mod endpoint;
 mod host;
 #[cfg(target_os = "linux")]
@@ -48,6 +50,7 @@ pub mod wire;
 pub use buffer::Buffer;
 pub use commons::Commons;
 pub use departure::{Departure, Report};
+pub use duplex::Duplex;
 pub use endpoint::Endpoint;
 pub use host::Host;
 pub use job::Job;

@@ -6,6 +6,8 @@ use smallvec::SmallVec;
 use std::ops::Range;
 use std::ptr::copy_nonoverlapping;
 
+const FETCHED_AHEAD: usize = 4096;
+
 #[derive(Clone, Copy)]
 struct Step {
     extent: usize,
@@ -62,6 +64,11 @@ impl Layout {
         (start, self.steps.iter().fold(self.run, |bytes, step| bytes * step.extent))
     }
 
+    /// The bytes in each run.
+    pub fn run(&self) -> usize {
+        self.run
+    }
+
     pub fn is_one_run(&self) -> bool {
         self.steps.is_empty()
     }
@@ -89,19 +96,26 @@ impl Layout {
         });
     }
 
-    /// [`Layout::copy`] for all of an array, of any layout.
+    /// [`Layout::copy`] for any layout.
     ///
     /// # Safety
     ///
-    /// The layout describes the array, and both sides have its size of `bytes`.
+    /// The layout describes the array, and the range lies within both.
     #[inline]
-    pub unsafe fn copy_all<const PACK: bool>(&self, start: *mut u8, packed: *mut u8, bytes: usize) {
+    pub unsafe fn copy_any<const PACK: bool>(
+        &self,
+        start: *mut u8,
+        offset: usize,
+        packed: *mut u8,
+        bytes: usize,
+    ) {
         // SAFETY: the caller's promise.
         unsafe {
             match (self.is_one_run(), PACK) {
-                (true, true) => copy_bytes(start, packed, bytes),
-                (true, false) => copy_bytes(packed, start, bytes),
-                (false, _) => self.copy::<PACK>(start, 0, packed, bytes),
+                _ if bytes == 0 => {}
+                (true, true) => copy_bytes(start.add(offset), packed, bytes),
+                (true, false) => copy_bytes(packed, start.add(offset), bytes),
+                (false, _) => self.copy::<PACK>(start, offset, packed, bytes),
             }
         }
     }
@@ -137,6 +151,10 @@ impl Layout {
         let (inner, run) = (self.steps[0], self.run);
         if offset == 0 && bytes == inner.extent * run {
             return visit(start, run, inner.extent);
+        }
+        if self.steps.len() == 1 && run.is_power_of_two() && (offset | bytes) & (run - 1) == 0 {
+            let (first, count) = (offset >> run.ilog2(), bytes >> run.ilog2());
+            return visit(start.wrapping_offset(first as isize * inner.stride), run, count);
         }
         let mut index = [0; MAX_DIMENSIONS];
         let (mut runs_before, mut skip, mut at) = (offset / run, offset % run, start);
@@ -174,29 +192,55 @@ type Runs = (*mut u8, isize);
 ///
 /// Both sides have `count` runs of `length` bytes, which do not overlap.
 #[inline]
-unsafe fn copy_runs((from, from_stride): Runs, (to, to_stride): Runs, length: usize, count: usize) {
-    macro_rules! each_run {
-        ($length:expr) => {
-            for index in 0..count as isize {
-                // SAFETY: the caller's promise.
-                unsafe {
-                    let (from, to) =
-                        (from.offset(index * from_stride), to.offset(index * to_stride));
-                    copy_nonoverlapping(from, to, $length);
-                }
-            }
+unsafe fn copy_runs(from: Runs, to: Runs, length: usize, count: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        // A length that is known here becomes one move, not a call.
+        match length {
+            1 => copy_short_runs::<1>(from, to, count),
+            2 => copy_short_runs::<2>(from, to, count),
+            4 => copy_short_runs::<4>(from, to, count),
+            8 => copy_short_runs::<8>(from, to, count),
+            12 => copy_short_runs::<12>(from, to, count),
+            16 => copy_short_runs::<16>(from, to, count),
+            24 => copy_short_runs::<24>(from, to, count),
+            32 => copy_short_runs::<32>(from, to, count),
+            _ => copy_each(from, to, length, 0..count),
+        }
+    }
+}
+
+/// Packed bytes mostly come from another core, and a loop of small moves has too few of their
+/// cache lines on the way at once. So it asks for those that are [`FETCHED_AHEAD`].
+#[inline]
+unsafe fn copy_short_runs<const LENGTH: usize>(from: Runs, to: Runs, count: usize) {
+    let batch = (64 / LENGTH).min(8);
+    let ahead = if from.1 == LENGTH as isize { FETCHED_AHEAD } else { 0 };
+    for first in (0..count / batch).map(|index| index * batch) {
+        prefetch(from.0.wrapping_offset(first as isize * from.1).wrapping_add(ahead));
+        // SAFETY: the caller's promise.
+        unsafe { copy_each(from, to, LENGTH, first..first + batch) };
+    }
+    // SAFETY: as above.
+    unsafe { copy_each(from, to, LENGTH, count - count % batch..count) };
+}
+
+#[inline(always)]
+unsafe fn copy_each(from: Runs, to: Runs, length: usize, indices: Range<usize>) {
+    for index in indices.map(|index| index as isize) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            copy_nonoverlapping(from.0.offset(index * from.1), to.0.offset(index * to.1), length)
         };
     }
-    // A length that is known here becomes one move, not a call.
-    match length {
-        1 => each_run!(1),
-        2 => each_run!(2),
-        4 => each_run!(4),
-        8 => each_run!(8),
-        12 => each_run!(12),
-        16 => each_run!(16),
-        24 => each_run!(24),
-        32 => each_run!(32),
-        _ => each_run!(length),
+}
+
+#[inline(always)]
+fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch is a hint, and never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
     }
+    let _ = address;
 }

@@ -55,7 +55,7 @@ impl Group {
             Envelope::seal(record, tag, *element, shape, inline);
         }
         outbox.send(link, record);
-        link.wake_when_settled(to);
+        link.wake_when_settled([to]);
         prepare_next(outbox, bytes);
         outgoing.started += 1;
         outgoing.ended += 1;

@@ -156,6 +156,14 @@ impl Link {
         self.nudge_all(members);
     }
 
+    /// [`Link::wake`] for members whose answers this one may poll for next. It returns only when its
+    /// news has left this core, since a poll before that would take lines that must come back.
+    #[inline(always)]
+    pub fn wake_when_settled(&self, members: impl IntoIterator<Item = usize>) {
+        settle();
+        members.into_iter().for_each(|member| self.nudge(member));
+    }
+
     #[inline(always)]
     pub(crate) fn nudge_all(&self, members: &[usize]) {
         for &member in members {

@@ -12,7 +12,7 @@ mod ring;
 
 use crate::link::Link;
 use crate::network::{Frame, Kind};
-use crate::protocol::{Status, settle};
+use crate::protocol::Status;
 use crate::region::{Line, Region};
 pub(crate) use far::Feed;
 use far::Parcel;
@@ -221,14 +221,6 @@ unsafe fn discard(region: &Region, reader: usize, writer: usize) {
 }
 
 impl Link {
-    /// [`Link::wake`] for a reader whose answer this member may poll for next. It returns only when
-    /// the record has left this core, since a poll before that would take lines that must come back.
-    #[inline(always)]
-    pub fn wake_when_settled(&self, reader: usize) {
-        settle();
-        self.nudge(reader);
-    }
-
     /// Frees each of this member's queues whose other end is gone too. Both ends call this after
     /// they have left, so at least one of them sees that the other has.
     ///

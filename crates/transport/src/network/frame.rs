@@ -22,6 +22,9 @@ kinds! {
     Chunk,
     /// `second` chunks of outlet `index`, in lane `first` or none, were read in call `number`.
     Read,
+    /// Chunk `number` of a duplex, for the slot at offset `first` of the sender's staging or, if
+    /// `index` is 1, of the receiver's.
+    Trade,
     /// A record: its label, and its body from the next cache line on.
     Mail,
     /// The charges of the messages received come to `number`.

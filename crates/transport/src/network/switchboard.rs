@@ -6,6 +6,7 @@ use super::frame::NO_LANE;
 use super::losses::{GRACE, Losses};
 use super::{Frame, Kind, relay};
 use crate::departure::Departure;
+use crate::duplex;
 use crate::mail::Feed;
 use crate::protocol::{Status, fence};
 use crate::region::{self, LANES, Region};
@@ -165,7 +166,12 @@ impl Switchboard {
                 let roll = &route.roll;
                 let addressed = matches!(
                     kind,
-                    Kind::Chunk | Kind::Read | Kind::Mail | Kind::Credit | Kind::Grant
+                    Kind::Chunk
+                        | Kind::Read
+                        | Kind::Trade
+                        | Kind::Mail
+                        | Kind::Credit
+                        | Kind::Grant
                 );
                 let sound = *roll.processes.get(from)? == process && roll.is_far[from];
                 (sound && (!addressed || *roll.processes.get(to)? == self.own)).then_some(())?;
@@ -209,6 +215,7 @@ impl Route {
                 let lane = Some(first as usize).filter(|&lane| lane < LANES)?;
                 region.consumed(from, to, lane).set(number, second.into());
             }
+            Kind::Trade => duplex::deliver(region, frame, body)?,
             Kind::Mail if region.standing(to).get() != Status::Present => {}
             Kind::Mail => {
                 let fed = match self.feeds.entry((to, from)) {

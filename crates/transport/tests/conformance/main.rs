@@ -3,6 +3,7 @@
 #![cfg(not(loom))]
 
 mod departures;
+mod duplexes;
 mod loans;
 mod mail;
 mod member;

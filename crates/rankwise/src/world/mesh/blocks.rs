@@ -103,7 +103,7 @@ impl MeshWorld {
 
     #[track_caller]
     fn blocks<A: Input + ?Sized>(&self, operation: Operation, root: usize) -> Call<'_> {
-        let swap = Swap { grid: self, operation, site: Site::caller(), sequel: true, bytes: 0 };
+        let swap = Swap { grid: self, operation, site: Site::caller(), bytes: 0 };
         Call {
             swap,
             calls: self.composite(operation),
@@ -249,7 +249,7 @@ impl Call<'_> {
         });
         self.share(&[], None, fault)?;
         let fit = |shape| out.fit(shape, self.element, self.swap.grid.rank());
-        shape.map_or(Ok(()), fit).map_err(|error| self.swap.fail(error))
+        shape.map_or(Ok(()), fit).map_err(|error| self.swap.grid.fail(error))
     }
 }
 

@@ -1,7 +1,7 @@
 //! A group whose ranks are laid out on a mesh.
 //!
 //! [`making`] lays one out, cuts it up and recovers it. [`blocks`] and [`halo`]s are [`window`]s of
-//! arrays, which travel as messages in a [`swap`].
+//! arrays. Blocks travel as messages in a [`swap`].
 
 mod blocks;
 mod halo;
@@ -12,7 +12,7 @@ mod window;
 use super::World;
 use crate::group::lock;
 use crate::plan::MeshAxis;
-use crate::{Boundary, Mesh, Result, Route, Tiling};
+use crate::{Boundary, Error, Mesh, Result, Route, Tiling};
 pub use halo::Halo;
 use std::fmt;
 use std::ops::{Deref, Range};
@@ -35,7 +35,7 @@ use std::sync::Mutex;
 /// ```
 pub struct MeshWorld {
     world: World,
-    /// The same ranks again, for the messages that carry blocks and halos.
+    /// The same ranks again, to carry blocks and halos. It makes no collectives.
     private: World,
     /// Its ranks are its positions.
     mesh: Mesh,
@@ -43,7 +43,7 @@ pub struct MeshWorld {
     positions: Vec<usize>,
     coordinates: Vec<usize>,
     tiling: Mutex<Option<Tiling>>,
-    halos: Mutex<halo::Plans>,
+    halos: Mutex<halo::Halos>,
 }
 
 impl MeshWorld {
@@ -122,6 +122,14 @@ impl MeshWorld {
     /// The route that the [`tiling`](MeshWorld::tiling) gives this world.
     pub fn route(&self) -> Option<Route> {
         self.route_of(self.tiling())
+    }
+
+    /// Fails both of the mesh's groups, since a peer may be waiting in either.
+    #[cold]
+    fn fail(&self, error: Error) -> Error {
+        let first = self.group.fail(error);
+        self.private.group.fail(first.clone());
+        first
     }
 
     fn route_of(&self, tiling: Option<Tiling>) -> Option<Route> {

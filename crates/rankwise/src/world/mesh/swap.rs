@@ -18,9 +18,7 @@ pub(super) struct Swap<'a> {
     pub grid: &'a MeshWorld,
     pub operation: Operation,
     pub site: Site<'a>,
-    /// For the job's records: whether the call has begun already, and the bytes that these
-    /// messages add to it.
-    pub sequel: bool,
+    /// For the job's records: the bytes that these messages add to the call, which has begun.
     pub bytes: usize,
 }
 
@@ -71,16 +69,8 @@ impl<'a> Swap<'a> {
         );
         // The wait is the user's group's, so it has that one's time-out and ends with its errors.
         group
-            .attend_part(operation.name(), self.site, self.sequel, &mut both, |_| self.bytes)
-            .map_err(|error| self.fail(error))
-    }
-
-    /// Fails both of the mesh's groups, since a peer may be waiting in either.
-    #[cold]
-    pub fn fail(self, error: Error) -> Error {
-        let first = self.grid.group.fail(error);
-        self.grid.private.group.fail(first.clone());
-        first
+            .attend_part(operation.name(), self.site, true, &mut both, |_| self.bytes)
+            .map_err(|error| self.grid.fail(error))
     }
 }
 

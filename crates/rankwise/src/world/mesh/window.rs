@@ -31,13 +31,6 @@ impl Window {
         window
     }
 
-    /// The same elements, with the axes in reverse order.
-    pub fn transposed(mut self) -> Self {
-        self.strides.reverse();
-        self.shape.reverse();
-        self
-    }
-
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }

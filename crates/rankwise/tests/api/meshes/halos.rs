@@ -1,7 +1,9 @@
 //! A halo holds what one array that no rank has would hold at those indices.
 
 use super::{scrambled, shapes, unravel};
-use crate::support::{Dice, Setup, assert_error, noise, on_sizes, run};
+use crate::support::{
+    Dice, Setup, assert_error, everywhere, neighbours, noise, on_sizes, panic_holding, run,
+};
 use rankwise::Boundary::{Open, Periodic};
 use rankwise::ErrorKind::{InvalidArgument, Mismatch};
 use rankwise::ndarray::{Array2, Array3, ArrayD, Dimension, IxDyn};
@@ -65,7 +67,15 @@ pub fn trial<T: Element + Default + PartialEq>(
 #[test]
 fn any_halo_on_any_mesh_in_any_layout() {
     use Setup::*;
-    for setup in [Threads(1), Threads(2), Processes(3), Threads(4), Processes(6), Hybrid(3, 4)] {
+    for setup in [
+        Threads(1),
+        Threads(2),
+        Processes(3),
+        Threads(4),
+        Processes(6),
+        Hybrid(3, 4),
+        Hosts(&[0, 1, 0, 2], 1),
+    ] {
         run(setup, |world| {
             for (turn, sizes) in shapes(world.size()).into_iter().enumerate() {
                 let grid = world.on_mesh(&Mesh::new(sizes)?)?;
@@ -82,24 +92,38 @@ fn any_halo_on_any_mesh_in_any_layout() {
 }
 
 #[test]
-fn faces_that_are_messages_of_their_own() {
-    on_sizes(&[2, 4], |world| {
-        for sizes in [vec![world.size() / 2, 2], vec![1, world.size(), 1]] {
-            let grid = world.on_mesh(&Mesh::new(sizes)?)?;
-            (0..8).try_for_each(|seed| trial(&grid, seed, 300, |bits| bits))?;
-        }
-        Ok(())
-    });
+fn faces_of_many_chunks() {
+    use Setup::*;
+    for setup in [Threads(2), Processes(4), Hosts(&[0, 1, 1, 0], 1)] {
+        run(setup, |world| {
+            for sizes in [vec![world.size() / 2, 2], vec![1, world.size(), 1]] {
+                let grid = world.on_mesh(&Mesh::new(sizes)?)?;
+                for seed in 0..8 {
+                    trial(&grid, seed, [300, 1500][seed / 2 % 2], |bits| bits)?;
+                    trial(&grid, seed + 8, 700, |bits| Triple([bits as u8, 1, (bits >> 9) as u8]))?;
+                }
+            }
+            Ok(())
+        });
+    }
 }
 
+/// Chunks and tiles end in the middle of such an element.
+#[derive(Clone, Copy, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Triple([u8; 3]);
+
+impl Element for Triple {}
+
 #[test]
-fn faces_larger_than_a_queue() {
-    on_sizes(&[3], |world| {
-        let (grid, rank) = (world.on_mesh(&"1x3".parse()?)?, world.rank());
+fn faces_larger_than_their_rings() {
+    everywhere(|world| {
+        let (rank, (next, previous)) = (world.rank(), neighbours(world));
+        let grid = world.on_mesh(&Mesh::new([1, world.size()])?)?;
         let value = |rank, row, column| noise(rank, 4 * row + column);
         let mut array = Array2::from_shape_fn((150_001, 4), |(i, j)| value(rank, i, j));
         grid.exchange_halo(&mut array, &Halo::widths([0, 1]).periodic())?;
-        let sources = [((rank + 2) % 3, 2), (rank, 1), (rank, 2), ((rank + 1) % 3, 1)];
+        let sources = [(previous, 2), (rank, 1), (rank, 2), (next, 1)];
         assert!(array.indexed_iter().all(|((i, j), &x)| x == value(sources[j].0, i, sources[j].1)));
         Ok(())
     });
@@ -206,6 +230,29 @@ fn bad_arguments_fail_the_ranks_that_need_them() {
 fn a_neighbour_that_is_in_another_call_or_has_failed_there_ends_the_wait() {
     fails(rankwise::ErrorKind::Deadlock, &["exchange_halo"], |grid| grid.barrier());
     fails(InvalidArgument, &["names rank 99"], |grid| grid.send(&0, 99, 0));
+}
+
+/// Rank 0 has sent all that it can, and rank 2 never comes.
+#[test]
+fn a_neighbour_that_ends_is_missed_while_another_is_awaited() {
+    for setup in [Setup::Threads(3), Setup::Processes(3), Setup::Hosts(&[0, 1, 2], 1)] {
+        run(setup, |world| {
+            let ring = world.on_mesh(&"3x1".parse()?)?;
+            if ring.rank() == 2 {
+                panic_holding(ring);
+                return world.barrier();
+            }
+            if ring.rank() == 1 {
+                // It starts only when rank 0 has failed, and is not deadlocked meanwhile.
+                let has_failed = || world.try_probe(Some(0), 0).unwrap().is_some();
+                rankwise_testkit::wait_until("rank 0", has_failed);
+            }
+            let error = exchange::<f64>(&ring, (3, 100_000), Halo::widths([1, 0])).unwrap_err();
+            assert_error(&error, rankwise::ErrorKind::RankFailed, Some(2), &["out of range"]);
+            world.send(&0, 1, 0)?;
+            world.barrier()
+        });
+    }
 }
 
 #[test]

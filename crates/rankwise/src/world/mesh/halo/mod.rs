@@ -1,18 +1,21 @@
 //! Filling the rim of each rank's block with its neighbours' elements.
 //!
 //! Each part of a halo comes straight from the rank that owns it, corners too, as a [`plan`] sets
-//! out. An [`exchange`] opens with one message to each neighbour, which carries the call's [`terms`]
-//! and the parts that are small. Large parts follow once the neighbours are known to agree.
+//! out. An [`exchange`] sends each neighbour the call's [`terms`] and its [`parts`], through
+//! [`channels`] that last as long as the mesh.
 
+mod channels;
 mod exchange;
+mod parts;
 mod plan;
 mod terms;
 
 use super::MeshWorld;
-use super::swap::Swap;
 use crate::group::lock;
 use crate::raw::{ElementType, Operation, Site, View};
 use crate::{Boundary, Error, ErrorKind, Output, Result};
+use channels::Channels;
+use exchange::Exchange;
 use plan::Plan;
 use smallvec::SmallVec;
 
@@ -89,9 +92,13 @@ impl<T: Copy> PerAxis<T> {
     }
 }
 
-/// The plans of a rank's latest exchanges, oldest first.
+/// What a rank keeps between its exchanges.
 #[derive(Default)]
-pub(super) struct Plans(Vec<Plan>);
+pub(super) struct Halos {
+    /// The latest, oldest first.
+    plans: Vec<Plan>,
+    channels: Channels,
+}
 
 impl MeshWorld {
     /// Fills the `halo` of `array` from the neighbouring ranks. The array is this rank's block
@@ -133,23 +140,30 @@ impl MeshWorld {
         site: Site,
     ) -> Result<()> {
         self.group.check()?;
-        let swap =
-            Swap { grid: self, operation: Operation::ExchangeHalo, site, sequel: false, bytes: 0 };
-        let Plans(plans) = &mut *lock(&self.halos);
+        rankwise_transport::mark_thread();
+        let Halos { plans, channels } = &mut *lock(&self.halos);
         let index = match plans.iter().position(|plan| plan.serves(&array, element, halo)) {
             Some(index) => index,
             None => {
-                let plan = Plan::new(self, &array, element, halo).map_err(|fault| {
+                let plan = Plan::new(self, &array, element, halo, channels).map_err(|fault| {
                     let rank = self.rank();
                     let text = format!("rank {rank} cannot exchange its halo at {site}: {fault}");
-                    swap.fail(Error::new(ErrorKind::InvalidArgument, Some(rank), text))
+                    self.fail(Error::new(ErrorKind::InvalidArgument, Some(rank), text))
                 })?;
                 plans.drain(..plans.len().saturating_sub(PLANS_KEPT - 1));
                 plans.push(plan);
                 plans.len() - 1
             }
         };
+        let (plan, name) = (&mut plans[index], Operation::ExchangeHalo.name());
+        let bytes = plan.bytes_out;
         // SAFETY: the caller's promise, and the plan serves the array.
-        unsafe { plans[index].exchange(swap, array.start) }
+        unsafe {
+            let mut exchange = Exchange::new(self, plan, &mut channels.duplexes, array.start, site);
+            // The wait is the user's group's, so it has that one's time-out and ends with its errors.
+            self.group.attend(name, site, &mut exchange, |_| bytes)?;
+            plan.wrap(array.start);
+        }
+        Ok(())
     }
 }

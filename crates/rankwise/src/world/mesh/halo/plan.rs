@@ -5,64 +5,47 @@
 //! the rank that lies the other way. All ranks list the directions alike, so their parts pair up.
 
 use super::Halo;
+use super::channels::Channels;
+use super::exchange::{Chunking, Trade};
+use super::parts::{Order, Part};
 use super::terms::Terms;
 use crate::Boundary;
-use crate::executor::Layout;
 use crate::plan::MeshError;
 use crate::raw::{ElementType, View};
 use crate::world::mesh::MeshWorld;
 use crate::world::mesh::window::Window;
-use std::cell::UnsafeCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-/// A part of up to this many bytes rides in the opening message. That costs two more copies, in
-/// cache, and saves a message.
-const CARRIED: usize = 4 << 10;
-
-/// One rank's steps for one halo on arrays of one layout, and its buffers.
+/// One rank's steps for one halo on arrays of one layout.
 pub(super) struct Plan {
     halo: Halo,
-    pub element: ElementType,
+    element: ElementType,
     shape: Vec<usize>,
     strides: Option<Vec<isize>>,
     /// Whether the array is quicker to walk with its first index changing fastest.
-    pub by_columns: bool,
+    by_columns: bool,
     /// Those that differ from this rank along the fewest axes come first.
     pub neighbours: Vec<Neighbour>,
     /// The parts that wrap round to this same rank, and where each goes.
-    pub wrapped: Vec<(Part, Window)>,
-    pub large_out: Vec<Large>,
-    pub large_in: Vec<Large>,
+    wrapped: Vec<(Part, Window)>,
     /// The size of all the parts that go to other ranks.
     pub bytes_out: usize,
 }
 
-/// A rank with which this one trades opening messages. One holds the terms, a byte for
-/// [`Plan::by_columns`], and the small parts.
+/// A rank with which this one trades terms, and any parts.
+#[derive(Default)]
 pub(super) struct Neighbour {
     pub rank: usize,
+    /// An index into [`Channels::duplexes`].
+    pub duplex: usize,
     pub terms: Vec<u8>,
-    pub small_out: Vec<Part>,
-    pub small_in: Vec<Part>,
-    pub outgoing: Vec<u8>,
-    /// A receive writes it while the list of neighbours is shared.
-    pub incoming: UnsafeCell<Vec<u8>>,
-}
-
-/// A part that this rank copies itself.
-pub(super) struct Part {
-    pub window: Window,
-    pub layout: Layout,
-    pub bytes: usize,
-}
-
-/// A part that is a message of its own.
-pub(super) struct Large {
-    /// An index into [`Plan::neighbours`].
-    pub neighbour: usize,
-    /// By rows, and by columns.
-    pub windows: [Window; 2],
+    /// The parts of the block that go to it, and those of the halo that it fills.
+    pub sides: Vec<Part>,
+    pub rims: Vec<Part>,
+    pub order: Order,
+    pub chunking: Chunking,
+    pub trade: Trade,
 }
 
 impl Plan {
@@ -81,6 +64,7 @@ impl Plan {
         array: &View,
         element: ElementType,
         halo: &Halo,
+        channels: &mut Channels,
     ) -> Result<Self, String> {
         let geometry = Geometry::new(grid, array.shape(), halo)?;
         let directions = geometry.directions();
@@ -92,53 +76,53 @@ impl Plan {
             by_columns: array.favours_columns(),
             neighbours: geometry.neighbours(&directions, element),
             wrapped: Vec::new(),
-            large_out: Vec::new(),
-            large_in: Vec::new(),
             bytes_out: 0,
         };
         let window = |ranges: Vec<_>| Window::of(array, element.size, &ranges);
         for onwards in &directions {
             let back = Vec::from_iter(onwards.iter().map(|step| -step));
+            let rim = || window(geometry.rim(&back));
             if let Some(to) = geometry.partner(onwards) {
-                let side = window(geometry.side(onwards)?);
+                let side = Part::new(window(geometry.side(onwards)?), element.size);
                 if to == grid.rank() {
-                    let side = if plan.by_columns { side.transposed() } else { side };
-                    plan.wrapped.push((Part::new(side, element), window(geometry.rim(&back))));
+                    plan.wrapped.push((side, rim()));
                     continue;
                 }
-                plan.bytes_out += side.len() * element.size;
-                plan.add(to, side, true);
+                plan.neighbour(to).sides.push(side);
             }
             if let Some(from) = geometry.partner(&back) {
-                plan.add(from, window(geometry.rim(&back)), false);
+                plan.neighbour(from).rims.push(Part::new(rim(), element.size));
             }
         }
         for neighbour in &mut plan.neighbours {
-            let carried: usize = neighbour.small_out.iter().map(|part| part.bytes).sum();
-            neighbour.outgoing = [&neighbour.terms[..], &[plan.by_columns.into()]].concat();
-            neighbour.outgoing.resize(neighbour.outgoing.len() + carried, 0);
+            let bytes = neighbour.sides.iter().map(|side| side.bytes).sum();
+            neighbour.duplex = channels.open(grid, neighbour.rank)?;
+            neighbour.order = Order::new(&neighbour.sides, plan.by_columns);
+            let slot_bytes = channels.duplexes[neighbour.duplex].slot_bytes();
+            neighbour.chunking = Chunking::new(&neighbour.terms, bytes, slot_bytes)
+                .ok_or("its array has too many long axes to describe")?;
+            plan.bytes_out += bytes;
         }
         Ok(plan)
     }
 
-    fn add(&mut self, rank: usize, window: Window, out: bool) {
-        let index = self.neighbours.iter().position(|neighbour| neighbour.rank == rank);
-        let index = index.expect("a partner is a neighbour");
-        if window.len() * self.element.size <= CARRIED {
-            let Neighbour { small_out, small_in, .. } = &mut self.neighbours[index];
-            if out { small_out } else { small_in }.push(Part::new(window, self.element));
-        } else {
-            let large = Large { neighbour: index, windows: [window.clone(), window.transposed()] };
-            if out { &mut self.large_out } else { &mut self.large_in }.push(large);
-        }
+    fn neighbour(&mut self, rank: usize) -> &mut Neighbour {
+        let found = self.neighbours.iter_mut().find(|neighbour| neighbour.rank == rank);
+        found.expect("a partner is a neighbour")
     }
-}
 
-impl Part {
-    fn new(window: Window, element: ElementType) -> Self {
-        let mut layout = Layout::default();
-        let (_, bytes) = layout.set(&window.view(std::ptr::null_mut()), element.size, None, false);
-        Self { window, layout, bytes }
+    /// Fills the parts of the halo that come from this same rank.
+    ///
+    /// # Safety
+    ///
+    /// The plan serves the array that starts at `array`, and nothing else touches that meanwhile.
+    #[inline]
+    pub unsafe fn wrap(&self, array: *mut u8) {
+        for (side, rim) in &self.wrapped {
+            let (from, to) = (side.window.start(array), rim.start(array));
+            // SAFETY: the caller's promise. One lies in the block and the other in the halo.
+            unsafe { side.layout(self.by_columns).duplicate(from, to, side.bytes) };
+        }
     }
 }
 
@@ -222,8 +206,7 @@ impl<'a> Geometry<'a> {
         let neighbour = |((_, rank), face)| {
             let (widths, boundaries) = (self.widths.clone(), self.boundaries.clone());
             let terms = Terms { element, corners: self.corners, widths, boundaries, face }.encode();
-            let (small_out, small_in, outgoing, incoming) = Default::default();
-            Neighbour { rank, terms, small_out, small_in, outgoing, incoming }
+            Neighbour { rank, terms, ..Neighbour::default() }
         };
         found.into_iter().map(neighbour).collect()
     }
