@@ -4,6 +4,7 @@ mod bench;
 mod explain;
 mod mode;
 mod run;
+mod serve;
 mod size;
 mod words;
 
@@ -28,6 +29,7 @@ enum Command {
     Run(run::Args),
     Bench(bench::Args),
     Explain(explain::Args),
+    Serve(serve::Args),
 }
 
 impl Command {
@@ -36,6 +38,7 @@ impl Command {
             Self::Run(args) => run::main(args),
             Self::Bench(args) => bench::main(args),
             Self::Explain(args) => explain::main(&args),
+            Self::Serve(args) => serve::main(&args),
         }
     }
 }
