@@ -24,6 +24,7 @@ mod group;
 mod mail;
 mod observe;
 pub mod op;
+pub mod page;
 pub mod raw;
 mod tree;
 mod value;
@@ -40,11 +41,12 @@ pub use op::Operator;
 pub use rankwise_plan as plan;
 pub use rankwise_plan::{Boundary, Mesh, Route, Schedule, Tiling, partition};
 pub use rankwise_transport::HELD_BYTES;
-pub use rankwise_transport::launch::Store;
 pub use world::{
-    Batch, Counter, Halo, HostArray, MeshWorld, Pending, Subgroups, World, init, join, threads,
+    Batch, Counter, Halo, HostArray, MeshWorld, Pending, Subgroups, World, init, threads,
 };
 pub use {bytemuck, half, ndarray, num_complex};
+#[cfg(not(target_family = "wasm"))]
+pub use {rankwise_transport::launch::Store, world::join};
 
 /// Runs the snippets of these pages as tests.
 #[cfg(doctest)]

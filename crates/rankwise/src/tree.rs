@@ -173,6 +173,7 @@ fn aligned<W: Element>(room: usize) -> (Vec<W>, usize) {
     (vector, padding)
 }
 
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 fn unzip<W: Copy>(pairs: &[[W; 2]], lefts: &mut [W], rights: &mut [W]) {
     for ((pair, left), right) in pairs.iter().zip(lefts).zip(rights) {

@@ -2,6 +2,7 @@
 
 use crate::host::Host;
 use crate::job::Block;
+use crate::platform::MIRRORED;
 use memmap2::MmapMut;
 use std::alloc::{self, Layout};
 use std::io;
@@ -32,7 +33,8 @@ impl Buffer {
 
     /// Memory of the given size and alignment.
     pub fn new(host: &Host, layout: Layout) -> io::Result<Self> {
-        let (start, backing) = if layout.size() < Self::LEAST_SHARED || layout.align() > PAGE {
+        let is_plain = MIRRORED || layout.size() < Self::LEAST_SHARED || layout.align() > PAGE;
+        let (start, backing) = if is_plain {
             let layout = Layout::from_size_align(layout.size().max(1), layout.align())
                 .map_err(io::Error::other)?;
             // SAFETY: the size is not zero.

@@ -1,6 +1,7 @@
 //! Memory that all the members of a group hold together, for their users' own ends.
 
 use crate::link::Link;
+use crate::platform::{flush, refresh};
 use crate::segment::{Common, Segment, Ticket};
 use std::io;
 
@@ -26,7 +27,21 @@ impl Commons {
     pub unsafe fn attach(link: &Link, ticket: Ticket, bytes: usize) -> io::Result<Self> {
         let near = (0..link.size()).filter(|&member| !link.is_far(member)).count();
         // SAFETY: the caller's promise.
-        unsafe { Common::attach(link.host(), ticket, START + bytes, near) }.map(Self)
+        unsafe {
+            let commons = Self(Common::attach(link.host(), ticket, START + bytes, near)?);
+            refresh(commons.start(), bytes);
+            Ok(commons)
+        }
+    }
+
+    /// Makes the first `bytes` what the members that attach later find.
+    ///
+    /// # Safety
+    ///
+    /// There are that many, and no other member has attached yet.
+    pub unsafe fn publish(&self, bytes: usize) {
+        // SAFETY: the caller's promise.
+        unsafe { flush(self.start(), bytes) };
     }
 
     /// The first byte.

@@ -1,8 +1,9 @@
 //! Why a rank no longer takes part.
 
 use crate::note::Note;
+use crate::platform::AtomicU32;
 use crate::protocol::Status;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// Why a member no longer takes part in a group.
 #[derive(Clone, Debug, PartialEq, Eq)]

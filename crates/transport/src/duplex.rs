@@ -7,10 +7,10 @@
 
 use crate::link::Link;
 use crate::network::{Frame, Kind};
+use crate::platform::{AtomicU64, has_post, measure_post, publish_post};
 use crate::region::{self, Region};
 use crate::wire::FRAME_BYTES;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Release;
 
 const LINE: usize = 64;
 /// How many chunks a member can be ahead.
@@ -88,8 +88,12 @@ impl Duplex {
         let ((ring, offset), slot) = (self.place(self.sent, true), self.slot(self.sent, true));
         self.sent += 1;
         match link.way_to(self.peer) {
-            // SAFETY: a slot opens with its stamp. Pairs with the load in `arrival`.
-            None => unsafe { AtomicU64::from_ptr(slot.cast()) }.store(self.sent, Release),
+            None => {
+                // SAFETY: a slot opens with its stamp, as a post does.
+                let stamp = unsafe { AtomicU64::from_ptr(slot.cast()) };
+                measure_post(stamp, bytes - Self::STAMP_BYTES);
+                publish_post(stamp, self.sent);
+            }
             Some(far) => {
                 // SAFETY: they lie in the slot, which is this member's until the peer has them.
                 let chunk = unsafe { std::slice::from_raw_parts(slot, bytes) };
@@ -106,8 +110,8 @@ impl Duplex {
         let chunk = self.received + ahead as u64;
         let slot = self.slot(chunk, false);
         // SAFETY: a slot opens with its stamp, and no two chunks in one slot have the same.
-        let stamp = unsafe { AtomicU64::from_ptr(slot.cast()) }.load(Acquire);
-        (stamp == chunk + 1).then_some(slot.cast_const())
+        let stamp = unsafe { AtomicU64::from_ptr(slot.cast()) };
+        has_post(stamp, chunk + 1).then_some(slot.cast_const())
     }
 
     /// Has finished with the peer's next chunk, which has arrived.

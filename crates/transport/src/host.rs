@@ -2,6 +2,7 @@
 
 use crate::job::{self, Membership};
 use crate::network::Network;
+use crate::platform::HAS_THREADS;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -78,7 +79,7 @@ impl Host {
 
     /// Whether a thread of Rankwise's own may move data. The program's own use of MPI can forbid it.
     pub fn allows_background(&self) -> bool {
-        self.network().is_none_or(|network| network.has_thread())
+        HAS_THREADS && self.network().is_none_or(|network| network.has_thread())
     }
 
     #[inline]

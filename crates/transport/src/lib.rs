@@ -4,6 +4,7 @@
 //! a group share one region of memory, in which each has a seat. Threads keep that region in their
 //! own address space and processes in their [`Job`]'s memory file; nothing else differs. A group that
 //! spans hosts has a region on each, and a [`wire`] keeps up the seats of the members elsewhere.
+//! Web Workers reach their region through mirrors, which the [`platform`] keeps.
 //!
 //! A link moves bytes in five ways:
 //!
@@ -16,6 +17,9 @@
 //! None of them blocks. A member that cannot go on waits with a [`Waiter`], and learns from
 //! [`Link::departure`] when it never will.
 
+// A browser has no use for jobs of processes, or for the network.
+#![cfg_attr(target_family = "wasm", allow(dead_code))]
+
 mod buffer;
 mod commons;
 mod departure;
@@ -27,14 +31,17 @@ mod job;
 #[cfg(not(target_os = "linux"))]
 #[path = "job/unsupported.rs"]
 mod job;
+#[cfg(not(target_family = "wasm"))]
 mod joining;
 pub mod journal;
+#[cfg(not(target_family = "wasm"))]
 pub mod launch;
 mod link;
 mod loan;
 mod mail;
 mod network;
 mod note;
+pub mod platform;
 mod protocol;
 mod rank_set;
 mod region;
@@ -56,11 +63,14 @@ pub use host::Host;
 pub use job::Job;
 #[cfg(target_os = "linux")]
 pub use job::signal_name;
+#[cfg(not(target_family = "wasm"))]
 pub use joining::{JoinError, TRANSPORT_VARIABLE};
 pub use link::Link;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
 pub use mail::{BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Offer, Outbox, Record};
 pub use network::FarCounter;
+#[cfg(target_family = "wasm")]
+pub use platform::JoinError;
 pub use region::{LANES, POST_BYTES, ROUNDS};
 pub use segment::Ticket;
 pub use spread::spread;

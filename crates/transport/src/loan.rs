@@ -6,11 +6,12 @@
 
 use crate::job::{self, Mapping, Share};
 use crate::link::Link;
+use crate::platform::AtomicU64;
 use crate::protocol::{Claim, Counter};
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::io;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 /// The most words that can describe a lent buffer.
 pub const LOAN_WORDS: usize = 160;

@@ -1,7 +1,7 @@
 //! A short text in shared memory.
 
+use crate::platform::{AtomicU8, AtomicU32};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU8, AtomicU32};
 
 const CAPACITY: usize = 4092;
 

@@ -1,7 +1,8 @@
 //! A set of ranks in shared memory.
 
 use crate::MAX_RANKS;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use crate::platform::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 
 #[repr(C)]
 pub(crate) struct RankSet([AtomicU64; MAX_RANKS / 64]);

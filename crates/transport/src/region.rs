@@ -11,6 +11,7 @@ use crate::departure::Farewell;
 use crate::host::Host;
 use crate::loan::LoanRecord;
 use crate::mail::ReceiptLine;
+use crate::platform::AtomicU64;
 use crate::protocol::{Bell, Claim, Counter, Standing};
 use crate::segment::{Common, Segment, Ticket};
 use crate::stall::StallRecord;
@@ -18,7 +19,6 @@ use crate::succession::{Succession, Will};
 use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 
 /// The posts that a member can publish in one call.
 pub const ROUNDS: usize = 8;

@@ -2,18 +2,17 @@
 
 use crate::host::Host;
 use crate::job::Mapping;
-use memmap2::{MmapOptions, MmapRaw};
+use crate::platform::{AtomicU32, Pages};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::AcqRel};
+use std::sync::atomic::Ordering::AcqRel;
 
 /// Names a new segment to the ranks that are to attach to it. It is never zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(pub u64);
 
 enum Backing {
-    /// The ticket is the address of this box.
-    Private(*mut MmapRaw),
+    Private(Pages),
     Shared(Mapping),
 }
 
@@ -33,10 +32,7 @@ impl Segment {
     pub fn reserve(host: &Host, bytes: usize) -> io::Result<Ticket> {
         Ok(Ticket(match host.job() {
             Some(job) => job.file().reserve(bytes)?,
-            None => {
-                let map = MmapOptions::new().len(bytes).no_reserve_swap().map_anon()?;
-                Box::into_raw(Box::new(MmapRaw::from(map))).expose_provenance() as u64
-            }
+            None => Pages::reserve(bytes)?,
         }))
     }
 
@@ -50,9 +46,9 @@ impl Segment {
                 Self { base: mapping.base(), backing: Backing::Shared(mapping) }
             }
             None => {
-                let map = std::ptr::with_exposed_provenance_mut::<MmapRaw>(ticket.0 as usize);
-                // SAFETY: the box lives until the segment is freed.
-                Self { base: unsafe { (*map).as_mut_ptr() }, backing: Backing::Private(map) }
+                let pages = Pages::attach(ticket.0, bytes)?;
+                // SAFETY: the caller's promise.
+                Self { base: unsafe { pages.base() }, backing: Backing::Private(pages) }
             }
         })
     }
@@ -70,7 +66,7 @@ impl Segment {
     pub unsafe fn free(&self) {
         match &self.backing {
             // SAFETY: the caller's promise.
-            Backing::Private(map) => drop(unsafe { Box::from_raw(*map) }),
+            Backing::Private(pages) => unsafe { pages.free() },
             Backing::Shared(mapping) => mapping.discard(),
         }
     }

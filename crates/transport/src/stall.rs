@@ -2,8 +2,9 @@
 
 use crate::endpoint::Endpoint;
 use crate::note::Note;
+use crate::platform::{AtomicBool, AtomicU64};
 use crate::rank_set::RankSet;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 /// The ranks that a wait depends on, by their numbers in their first group.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@
 //! A member's staging memory is dealt out to its streams afresh in each call.
 
 use crate::link::Link;
+use crate::platform::{self, MIRRORED};
 use crate::protocol::Counter;
 use crate::region::{self, LANES};
 use std::ops::Range;
@@ -214,6 +215,19 @@ impl Streams {
         (next < end.known).then(|| self.slot(end).cast_const())
     }
 
+    /// Copies the `bytes` of the chunk that was peeked at. A [mirror](crate::platform) has them
+    /// only once they have been copied to where the peek found them.
+    ///
+    /// # Safety
+    ///
+    /// `to` has room for them.
+    #[inline]
+    pub unsafe fn fetch(&self, inlet: usize, to: *mut u8, bytes: usize) {
+        assert!(bytes <= self.rings.slot_bytes);
+        // SAFETY: the slot holds that much, and the caller's promise.
+        unsafe { platform::read(self.slot(&self.inlets[inlet].end), to, bytes) };
+    }
+
     /// Hands the chunk's slot back. The writer is owed a [`Link::wake`].
     #[inline]
     pub fn release(&mut self, link: &Link, inlet: usize) {
@@ -293,9 +307,13 @@ impl Streams {
     pub fn send(&mut self, link: &Link, outlet: usize, bytes: usize) {
         let slot = self.slot(&self.outlets[outlet].end);
         // SAFETY: a slot holds that much, and only this member writes it.
-        if unsafe { self.send_far(link, outlet, slot, bytes.min(self.rings.slot_bytes)) } {
-            return;
+        if !unsafe { self.send_from(link, outlet, slot, bytes.min(self.rings.slot_bytes)) } {
+            self.count_filled(link, outlet);
         }
+    }
+
+    #[inline]
+    fn count_filled(&mut self, link: &Link, outlet: usize) {
         let Outlet { end, readers } = &mut self.outlets[outlet];
         end.next += 1;
         // SAFETY: the counter lies in the link's region.
@@ -303,14 +321,14 @@ impl Streams {
         self.readers[readers.clone()].iter().for_each(|&(reader, _)| link.nudge(reader));
     }
 
-    /// If the outlet leads to another host, sends the `bytes` at `start` as its next chunk, for
-    /// which a slot has been reserved, and says so. The wire is done with them on return.
+    /// If the outlet leads to another host or out of a mirror, sends the `bytes` at `start` as its
+    /// next chunk, for which a slot has been reserved, and says so. It is done with them on return.
     ///
     /// # Safety
     ///
     /// Those bytes can be read, and nothing writes them meanwhile.
     #[inline]
-    pub unsafe fn send_far(
+    pub unsafe fn send_from(
         &mut self,
         link: &Link,
         outlet: usize,
@@ -318,6 +336,13 @@ impl Streams {
         bytes: usize,
     ) -> bool {
         let Outlet { end, readers } = &self.outlets[outlet];
+        if MIRRORED {
+            assert!(bytes <= self.rings.slot_bytes);
+            // SAFETY: the slot holds that much, and the caller's promise.
+            unsafe { platform::write(self.slot(end), start, bytes) };
+            self.count_filled(link, outlet);
+            return true;
+        }
         let [(reader, _)] = self.readers[readers.clone()] else { return false };
         let Some(far) = link.way_to(reader) else { return false };
         assert!(bytes <= self.rings.slot_bytes);

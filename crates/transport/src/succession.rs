@@ -6,13 +6,13 @@
 //! list; a rank that dies after it is listed fails the new group, which can be recovered in turn.
 
 use crate::link::Link;
+use crate::platform::{AtomicBool, AtomicU32, AtomicU64};
 use crate::protocol::Status;
 use crate::rank_set::RankSet;
 use crate::region::Region;
 use crate::segment::Ticket;
 use std::io;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 /// One for a group. Each word is zero, or one more than a member's rank.
 #[repr(C)]

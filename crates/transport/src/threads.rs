@@ -135,8 +135,8 @@ mod system {
         ID.with(|id| *id)
     }
 
-    /// Always `None`: this system does not show what other threads are doing.
+    /// This system does not show what other threads are doing, so `None` unless there can be none.
     pub fn quiet(_excused: impl Fn(ThreadId) -> bool) -> Option<Quiet> {
-        None
+        (!crate::platform::HAS_THREADS).then(Quiet::default)
     }
 }

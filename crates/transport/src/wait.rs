@@ -2,12 +2,14 @@
 
 use crate::endpoint::Endpoint;
 use crate::host::Host;
+use crate::platform::{HAS_THREADS, Instant};
 use crate::protocol::Armed;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Polls between looks at the clock while spinning.
 const POLLS_A_LOOK: u32 = 64;
-const SPIN: Duration = Duration::from_micros(20);
+/// A rank that cannot yield spins for as long as another would yield.
+const SPIN: Duration = if HAS_THREADS { Duration::from_micros(20) } else { YIELD };
 /// Sleeping and being woken costs about this much, so a shorter wait is not worth it.
 const YIELD: Duration = Duration::from_micros(200);
 /// With many ranks to a core one yield can outlast [`YIELD`], and is still cheaper than sleep.
@@ -57,6 +59,10 @@ impl Waiter {
 
     /// Offers the core to another thread. False when it is time to set an [`Alarm`] and sleep.
     pub fn give_way(&mut self) -> bool {
+        if !HAS_THREADS {
+            self.yields = 1;
+            return false;
+        }
         if self.yields >= LEAST_YIELDS && self.waited() > YIELD {
             return false;
         }

@@ -84,6 +84,7 @@ impl Bins {
 }
 
 /// Adds terms to their slots, and tells whether all were finite.
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets = "simd")]
 fn scatter<K: Term>(slots: &mut [i128; SLOTS], x: &[K::Float], y: &[K::Float]) -> bool {
     let Layout { base, ways, .. } = Layout::of::<K>();

@@ -161,6 +161,7 @@ fn is_all_negative_zero<T: Float>(column: ArrayView1<T>) -> bool {
 #[repr(align(64))]
 struct Sums<const LEVELS: usize>([[u64; WIDTH]; LEVELS]);
 
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets = "simd")]
 fn extract<T: Float, const LEVELS: usize>(
     sums: &mut Sums<LEVELS>,

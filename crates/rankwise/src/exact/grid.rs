@@ -178,6 +178,7 @@ macro_rules! with_levels {
 pub(super) use with_levels;
 
 /// Measures a block.
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets = "simd")]
 pub(super) fn measure<K: Term>(x: &[K::Float], y: &[K::Float]) -> Spread {
     let mut spread = Spread::EMPTY;
@@ -209,6 +210,7 @@ pub(super) fn try_add<K: Term>(
 }
 
 /// Sums the pieces of the terms' nearest `f64` into `out[0]`, and of their errors into `out[1]`.
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets = "simd")]
 fn extract<K: Term, const LEVELS: usize>(
     out: &mut [[u64; MAX_LEVELS]; 2],

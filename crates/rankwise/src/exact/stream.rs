@@ -122,6 +122,7 @@ fn add_each<K: Term>(total: &mut Accumulator, x: &[K::Float], y: &[K::Float]) {
 }
 
 /// The kinds of term in a block.
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets = "simd")]
 fn classify<K: Term>(x: &[K::Float], y: &[K::Float]) -> Seen {
     let mut seen = Seen::NOTHING;

@@ -213,7 +213,7 @@ impl<'r, 'a> Call<'r, 'a> {
                 _ => member.terms.write(post),
             }
         }
-        // Across hosts there is one round, so this is a confirmation.
+        // Where posts are copied there is one round, so this is a confirmation.
         link.measure(self.number, index, size_of::<u64>());
         link.publish(self.number, index, &member.rounds[self.round].readers);
     }

@@ -12,6 +12,7 @@ use super::port::{Port, copy_bytes};
 use super::terms::{Form, Head, OPEN, Post, Terms, flag};
 use crate::raw::{Collective, Kernel, MAX_DIMENSIONS, Request, View};
 use rankwise_plan::{Action, RADIX, carry_limit, merges};
+use rankwise_transport::platform::MIRRORED;
 use rankwise_transport::{Link, Loans};
 use smallvec::SmallVec;
 
@@ -183,6 +184,10 @@ impl<'a> Express<'a> {
                     if open { OPEN } else { self.extent(axis) } as u64,
                 );
             }
+        }
+        if MIRRORED {
+            let carried = if self.input.is_some() { self.bytes } else { 0 };
+            link.measure(call, 0, self.payload(rank, call).addr() + carried - post.0.addr());
         }
         let peers = &member.rounds[0].readers;
         link.publish(call, 0, peers);

@@ -48,8 +48,9 @@ pub(crate) struct Member {
 unsafe impl Send for Member {}
 
 /// Between hosts the transport brings every post to every host, so the ranks need only one round.
+/// Workers are few, and each can read only the posts that it has heard for itself.
 fn rounds(link: &Link, tuning: Tuning) -> Vec<Round> {
-    let radix = if link.spans_hosts() { link.size().next_power_of_two() } else { tuning.radix };
+    let radix = if link.copies() { link.size().max(2).next_power_of_two() } else { tuning.radix };
     opening(link.size(), link.rank(), radix)
 }
 

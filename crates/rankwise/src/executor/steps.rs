@@ -1,9 +1,10 @@
 //! Runs a bound plan's steps, a chunk at a time.
 
 use super::binding::{Bindings, Task};
-use super::evaluate::{Combiner, Scratch, copy};
+use super::evaluate::{Combiner, Operand, Scratch, copy};
 use super::port::Port;
 use rankwise_plan::{Plan, Sink, Source};
+use rankwise_transport::platform::MIRRORED;
 use rankwise_transport::{Link, Loans, Streams};
 
 pub(super) struct Steps<'a> {
@@ -53,19 +54,45 @@ impl Steps<'_> {
         let count = left.min(self.chunk);
         let touch =
             if borrows { Some(self.loans.touch(self.link, &self.plan.lenders)?) } else { None };
-        let straight = if borrows { 0 } else { self.send_straight(index, count) };
+        let straight = match borrows {
+            true => 0,
+            false if MIRRORED && self.fetch(index, count) => 1,
+            false => self.send_straight(index, count),
+        };
         self.work(index, count, straight);
         drop(touch);
         self.commit(index, count, straight);
         Some(())
     }
 
-    /// If the step only copies packed bytes, sends them to other hosts from where they lie, which
-    /// saves the copy into a slot. Gives the number of its first sinks that are served so.
+    /// Brings the step's chunks into this rank's mirror. If it only copies one to packed bytes, that
+    /// goes straight there, and this says so.
+    fn fetch(&mut self, index: usize, count: usize) -> bool {
+        let (step, task) = (&self.plan.steps[index], self.bindings.tasks[index]);
+        let (operands, sink) =
+            (&self.bindings.operands[task.operands..], self.bindings.sinks[task.sinks]);
+        let copies = step.terms.len() == 1 && !(operands[0].port.partial | sink.partial);
+        let ends_here = step.sinks.len() == 1 && !matches!(step.sinks[0], Sink::Outlet(_));
+        let mut target = sink.address().filter(|_| copies && ends_here);
+        for (term, Operand { port, .. }) in step.terms.iter().zip(operands) {
+            let Source::Inlet(inlet) = term.source else {
+                target = None;
+                continue;
+            };
+            let width = self.combiner.map_or(self.unit, |combiner| combiner.width(port.partial));
+            let to = target.or(port.address()).expect("a slot is packed");
+            // SAFETY: the slot and the sink both have `count` units left.
+            unsafe { self.streams.fetch(inlet, to, count * width) };
+        }
+        target.is_some()
+    }
+
+    /// If the step only copies packed bytes and so does the link, sends them from where they lie,
+    /// which saves the copy into a slot. Gives the number of its first sinks that are served so.
     #[inline]
     fn send_straight(&mut self, index: usize, count: usize) -> usize {
         let (step, task) = (&self.plan.steps[index], self.bindings.tasks[index]);
-        if !self.link.spans_hosts() || step.terms.len() > 1 {
+        if !self.link.copies() || step.terms.len() > 1 {
             return 0;
         }
         let source = self.bindings.operands[task.operands].port;
@@ -74,7 +101,7 @@ impl Steps<'_> {
         let sent = |sink: &&Sink| match **sink {
             // SAFETY: the port has `count` units left, which nothing writes during this step.
             Sink::Outlet(outlet) => unsafe {
-                self.streams.send_far(self.link, outlet, start, count * self.unit)
+                self.streams.send_from(self.link, outlet, start, count * self.unit)
             },
             _ => false,
         };

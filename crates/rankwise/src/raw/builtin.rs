@@ -104,6 +104,7 @@ static BF16: Wide = Wide {
     narrow: |to, from, count| unsafe { map(&bf16::from_f32, to.cast(), from.cast(), count) },
 };
 
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 unsafe fn map<A, B, F: Fn(A) -> B>(convert: &F, to: *mut B, from: *const A, count: usize) {
     for index in 0..count {

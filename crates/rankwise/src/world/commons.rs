@@ -7,10 +7,11 @@ use crate::group::forked;
 use crate::raw::{Collective, Destination, Operation, Request};
 use crate::{Element, Error, ErrorKind, Input, Result};
 use ndarray::{ArrayRef, ArrayView, Dimension};
+use rankwise_transport::platform::AtomicU64;
 use rankwise_transport::{Commons, Departure, FarCounter, Ticket};
 use std::fmt;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 
 /// An array from [`World::share`], of which a host has one copy. It derefs to `ndarray`'s
 /// [`ArrayRef`], and may outlive its world.
@@ -132,6 +133,8 @@ impl World {
         let ticket = ticket.map_err(give_up)?.map(|ticket| ticket.0);
         let own = ticket.map(attach).transpose()?;
         fill(own.as_ref().map(Commons::start)).map_err(|error| self.group.fail(error))?;
+        // SAFETY: it has that many bytes, and nobody else has its ticket yet.
+        own.iter().for_each(|memory| unsafe { memory.publish(bytes) });
         let tickets =
             self.share_words(operation, operation == Operation::Share, &[ticket.unwrap_or(0)])?;
         own.map_or_else(|| attach(tickets[keeper]), Ok)

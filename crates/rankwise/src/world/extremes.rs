@@ -130,6 +130,7 @@ impl Candidate {
 }
 
 /// `run` is not empty.
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 fn least_key<T: Ordered, const GREATEST: bool>(run: &[T]) -> T::Key {
     let mut least = run[0].key::<GREATEST>();
@@ -140,6 +141,7 @@ fn least_key<T: Ordered, const GREATEST: bool>(run: &[T]) -> T::Key {
 }
 
 /// Claims for `rank` the places where its element is the extreme.
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 fn claim<T: Ordered>(own: &[T], extremes: &[T], rank: u16, claims: &mut [u16]) {
     for ((own, extreme), claim) in own.iter().zip(extremes).zip(claims) {

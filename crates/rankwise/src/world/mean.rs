@@ -101,6 +101,7 @@ fn divide<T: Fractional>(mut sums: ElementsMut<T>, count: usize) {
     }
 }
 
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
 fn divide_run<T: Fractional>(sums: &mut [T], count: usize) {
     divide_parts(sums, count);

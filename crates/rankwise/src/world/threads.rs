@@ -6,6 +6,7 @@ use crate::raw::{Collective, Operation, Request};
 use crate::waiting::Lineage;
 use crate::{Error, ErrorKind, Result};
 use ndarray::Array2;
+use rankwise_transport::platform::HAS_THREADS;
 use rankwise_transport::{Departure, Link, MAX_RANKS, Ticket, spread};
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -33,14 +34,20 @@ where
     R: Send,
     E: Display,
 {
-    if let Some(text) = refuse_size(Some(size)) {
+    if let Some(text) = refuse_size(size, 1) {
         return Err(Error::new(ErrorKind::InvalidArgument, None, text));
     }
     run_ranks(Link::threads(size).map_err(|cause| no_room(None, &cause))?, None, body)
 }
 
-fn refuse_size(size: Option<usize>) -> Option<String> {
-    let size = size.unwrap_or(usize::MAX);
+fn refuse_size(threads: usize, ranks: usize) -> Option<String> {
+    if !HAS_THREADS && threads > 1 {
+        return Some(format!(
+            "a rank in a browser cannot start {threads} threads; the page starts the ranks, and \
+             each gets its world from init()"
+        ));
+    }
+    let size = threads.saturating_mul(ranks);
     (!(1..=MAX_RANKS).contains(&size))
         .then(|| format!("a world has 1 to {MAX_RANKS} ranks, not {size}"))
 }
@@ -82,7 +89,7 @@ impl World {
         self.group.check()?;
         let link = &self.group.link;
         let give_up = |cause| self.group.fail(no_room(Some(self.rank()), &cause));
-        let objection = refuse_size(count.checked_mul(self.size()));
+        let objection = refuse_size(count, self.size());
         // One word for each thread, so that the check of shapes compares the counts.
         let mut words = Array2::<u64>::zeros((1, if objection.is_none() { count } else { 0 }));
         let keeper = (0..self.size()).find(|&rank| !link.is_far(rank)).expect("this rank is here");
@@ -123,8 +130,12 @@ impl Failures {
         world.group.link.endpoint().end(&Departure::Failed(how));
     }
 
-    fn first(self) -> Option<Error> {
-        self.0.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().next().map(|f| f.1)
+    /// The first failure, or else the results.
+    fn outcome<R>(self, results: Option<Vec<R>>) -> Result<Vec<R>> {
+        match self.0.into_inner().unwrap_or_else(PoisonError::into_inner).into_iter().next() {
+            Some((_, error)) => Err(error),
+            None => Ok(results.expect("a rank with no result has failed")),
+        }
     }
 }
 
@@ -153,11 +164,20 @@ where
         }
         outcome.ok()
     };
-    let results: Option<Vec<R>> = std::thread::scope(|scope| {
+    let world_of = |link: Link| {
+        let lineage = Lineage::of_thread(parent.map(|parent| &parent.group.rank.lineage));
+        let world = World::new(link, lineage);
+        world.set_timeout(parent.and_then(|parent| parent.group.timeout()));
+        world
+    };
+    if !HAS_THREADS {
+        // There is just one link, and its rank has the thread that would only wait for it.
+        let results = links.into_iter().map(|link| run(&world_of(link))).collect();
+        return failures.outcome(results);
+    }
+    let results = std::thread::scope(|scope| {
         let start = |link: Link| {
-            let lineage = Lineage::of_thread(parent.map(|parent| &parent.group.rank.lineage));
-            let world = Arc::new(World::new(link, lineage));
-            world.set_timeout(parent.and_then(|parent| parent.group.timeout()));
+            let world = Arc::new(world_of(link));
             let thread = std::thread::Builder::new().name(format!("rank {}", world.rank()));
             let own = Arc::clone(&world);
             let started = thread.stack_size(STACK_BYTES).spawn_scoped(scope, move || run(&own));
@@ -166,8 +186,5 @@ where
         let threads: Vec<_> = links.into_iter().map(start).collect();
         threads.into_iter().map(|thread| thread?.join().ok()?).collect()
     });
-    match failures.first() {
-        Some(error) => Err(error),
-        None => Ok(results.expect("a rank with no result has failed")),
-    }
+    failures.outcome(results)
 }

@@ -1,8 +1,8 @@
 //! Jobs of processes need Linux. Elsewhere these types have no values, and ranks are threads.
 
+use crate::JoinError;
 use crate::departure::{Departure, Report};
 use crate::host::Census;
-use crate::joining::JoinError;
 use crate::journal::{Detail, Directory};
 use crate::segment::Ticket;
 use std::io;
@@ -69,7 +69,11 @@ pub fn now() -> u64 {
 }
 
 pub(crate) enum Never {}
-pub(crate) use {Never as Mapping, Never as Membership, Never as MemoryFile};
+#[cfg(target_family = "wasm")]
+pub(crate) use crate::platform::Worker as Membership;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use Never as Membership;
+pub(crate) use {Never as Mapping, Never as MemoryFile};
 
 /// Methods that can never be called, since their receiver cannot exist.
 macro_rules! uncallable {

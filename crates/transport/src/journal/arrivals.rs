@@ -1,8 +1,8 @@
 //! When each member of a group came to a call.
 
 use crate::link::Link;
+use crate::platform::AtomicU64;
 use crate::region::Seat;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 impl Seat {

@@ -6,6 +6,7 @@ mod leaving;
 use crate::endpoint::Endpoint;
 use crate::host::Host;
 use crate::network::{Far, User};
+use crate::platform::{MIRRORED, has_post, publish_post};
 use crate::protocol::{Bell, fence, settle};
 use crate::region::Region;
 use std::ptr::NonNull;
@@ -110,6 +111,13 @@ impl Link {
         self.way_to(member).is_some()
     }
 
+    /// Whether what members publish must be copied to reach the others: between hosts, or between
+    /// mirrors. Then each post is [measured](Link::measure), and an opening has one round.
+    #[inline]
+    pub fn copies(&self) -> bool {
+        MIRRORED || self.spans_hosts()
+    }
+
     /// Takes in what other hosts have sent. A member that waits must keep calling this until it sleeps.
     #[inline]
     pub fn poll(&self, awaited: Option<usize>) {
@@ -135,8 +143,7 @@ impl Link {
     /// Publishes this member's post, and wakes those of `readers` that sleep on it.
     #[inline]
     pub fn publish(&self, call: u64, round: usize, readers: &[usize]) {
-        // Pairs with the load in `posted`.
-        self.region.post_of(self.rank, call, round).0.store(call, Release);
+        publish_post(self.region.post_of(self.rank, call, round).0, call);
         settle();
         self.nudge_all(readers);
     }
@@ -145,7 +152,7 @@ impl Link {
     #[inline]
     pub fn posted(&self, member: usize, call: u64, round: usize) -> Option<*const u8> {
         let (stamp, bytes) = self.region.post_of(member, call, round);
-        (stamp.load(Acquire) == call).then_some(bytes.cast_const())
+        has_post(stamp, call).then_some(bytes.cast_const())
     }
 
     /// Wakes those of `members` that sleep while they wait for this one. A member that has

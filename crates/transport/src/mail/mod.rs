@@ -12,6 +12,7 @@ mod ring;
 
 use crate::link::Link;
 use crate::network::{Frame, Kind};
+use crate::platform::AtomicU64;
 use crate::protocol::Status;
 use crate::region::{Line, Region};
 pub(crate) use far::Feed;
@@ -24,7 +25,6 @@ use ring::{Address, Front, Ring};
 pub use ring::{BODY_BYTES, LABEL_BYTES, Record};
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 /// What a reader tells one writer. It lies in the reader's seat.

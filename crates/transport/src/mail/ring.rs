@@ -4,11 +4,11 @@
 //! kept apart from bodies because a stale body could look like a fresh cell.
 
 use crate::host::Host;
+use crate::platform::{AtomicU32, AtomicU64, flush, refresh};
 use crate::region::Line;
 use crate::segment::{Segment, Ticket};
 use std::io;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The bytes that travel in a record's own cache line.
 pub const LABEL_BYTES: usize = 56;
@@ -34,7 +34,7 @@ struct Header {
 struct Cell {
     /// The cell's number in the ring's life, from 1. A stale one is a lap behind, so 32 bits do.
     stamp: AtomicU32,
-    body: u32,
+    body: AtomicU32,
     label: [u8; LABEL_BYTES],
 }
 
@@ -60,6 +60,14 @@ pub struct Record {
     pub length: usize,
     /// The position in the ring of bytes after it.
     pub(super) end: u64,
+}
+
+impl Record {
+    /// Its label and its body, in whole words.
+    #[inline(always)]
+    fn parts(self) -> [(*mut u8, usize); 2] {
+        [(self.label, LABEL_BYTES), (self.body, self.length.next_multiple_of(size_of::<u64>()))]
+    }
 }
 
 pub(super) enum Front {
@@ -187,7 +195,7 @@ impl Ring {
         self.own.cells += 1;
         // SAFETY: the reader has finished with the cell's last use, and waits for this stamp.
         unsafe {
-            (&raw mut (*cell).body).write(body);
+            (*cell).body.store(body, Relaxed);
             (*cell).stamp.store(self.own.cells as u32, Release);
         }
     }
@@ -195,6 +203,8 @@ impl Ring {
     #[inline]
     pub fn publish(&mut self, record: Record) {
         self.own.bytes = record.end;
+        // SAFETY: the record is the writer's until it has its stamp.
+        record.parts().into_iter().for_each(|(start, bytes)| unsafe { flush(start, bytes) });
         self.stamp(record.length as u32);
     }
 
@@ -226,9 +236,15 @@ impl Ring {
             if (*cell).stamp.load(Acquire) != (self.own.cells + 1) as u32 {
                 return Front::Empty;
             }
-            (&raw const (*cell).body).read()
+            (*cell).body.load(Relaxed)
         };
-        if body == END { Front::End } else { Front::Record(self.place(body as usize)) }
+        if body == END {
+            return Front::End;
+        }
+        let record = self.place(body as usize);
+        // SAFETY: the record is the reader's until it is popped.
+        record.parts().into_iter().for_each(|(start, bytes)| unsafe { refresh(start, bytes) });
+        Front::Record(record)
     }
 
     #[inline]

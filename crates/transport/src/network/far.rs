@@ -7,6 +7,7 @@ use super::switchboard::{Roll, Route};
 use super::{Core, Frame, Kind, Network, User};
 use crate::departure::Departure;
 use crate::link::Link;
+use crate::platform::{MIRRORED, measure_post};
 use crate::protocol::Status;
 use crate::region::{POST_BYTES, Region};
 use crate::wire::FRAME_BYTES;
@@ -246,10 +247,12 @@ impl Drop for Far {
 }
 
 impl Link {
-    /// In a group that spans hosts, says how much of this member's draft must reach the others.
+    /// Says how much of this member's draft must reach the others, if the link [copies](Link::copies).
     #[inline]
     pub fn measure(&self, call: u64, round: usize, bytes: usize) {
-        if self.spans_hosts() {
+        if MIRRORED {
+            measure_post(self.region.post_of(self.rank(), call, round).0, bytes);
+        } else if self.spans_hosts() {
             assert!(bytes <= POST_BYTES);
             // SAFETY: the post is this member's, and is not yet published.
             unsafe { relay::length(self.draft(self.rank(), call, round)).write(bytes as u64) };

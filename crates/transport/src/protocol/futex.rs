@@ -18,7 +18,10 @@ mod system {
     }
 }
 
-#[cfg(all(not(target_os = "linux"), not(all(test, loom))))]
+#[cfg(target_family = "wasm")]
+use crate::platform as system;
+
+#[cfg(not(any(target_os = "linux", target_family = "wasm", all(test, loom))))]
 mod system {
     use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN, park, unpark_all};
     use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

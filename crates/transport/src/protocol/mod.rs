@@ -17,7 +17,10 @@ pub(crate) use tenancy::{Claim, Standing, Status};
 #[cfg(all(test, loom))]
 pub(crate) use loom::sync::atomic;
 #[cfg(not(all(test, loom)))]
-pub(crate) use std::sync::atomic;
+pub(crate) mod atomic {
+    pub use crate::platform::{AtomicU32, AtomicU64};
+    pub use std::sync::atomic::{Ordering, fence};
+}
 
 /// Orders this thread's earlier stores before its later loads. Two threads that each store, call
 /// this and then load what the other stored cannot both miss.

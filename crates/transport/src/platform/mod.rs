@@ -1,0 +1,51 @@
+//! All that differs between an operating system and a browser: how shared memory is reached, the
+//! clock, and whether there are threads.
+//!
+//! A worker cannot map memory that it shares. So it has a private *mirror* of each segment, and the
+//! rest of this crate keeps its pointers into that. Code that touches a segment follows two rules:
+//!
+//! - It uses the atomics of this module, which in a browser act on the shared bytes themselves.
+//! - It calls `flush` on plain bytes before it publishes them, and `refresh` before it reads what a
+//!   peer has published. Natively both compile to nothing. For bytes that follow a stamp,
+//!   `publish_post` and `has_post` do that.
+
+#[cfg(target_family = "wasm")]
+mod browser;
+#[cfg(not(target_family = "wasm"))]
+mod native;
+
+#[cfg(target_family = "wasm")]
+pub use browser::*;
+#[cfg(not(target_family = "wasm"))]
+pub use native::*;
+
+/// Whether pointers into a segment lead to a mirror of it.
+pub const MIRRORED: bool = cfg!(target_family = "wasm");
+/// Whether a rank can start a thread, or yield to one.
+pub const HAS_THREADS: bool = cfg!(not(target_family = "wasm"));
+
+/// Makes the `bytes` that this rank has written at `place` what its peers find there.
+///
+/// # Safety
+///
+/// They lie in one segment, and no peer touches them meanwhile.
+#[inline(always)]
+pub(crate) unsafe fn flush(place: *mut u8, bytes: usize) {
+    if MIRRORED {
+        // SAFETY: the caller's promise.
+        unsafe { write(place, place, bytes) };
+    }
+}
+
+/// Makes the `bytes` that a peer has published at `place` what this rank finds there.
+///
+/// # Safety
+///
+/// They lie in one segment, and nothing writes them meanwhile.
+#[inline(always)]
+pub(crate) unsafe fn refresh(place: *mut u8, bytes: usize) {
+    if MIRRORED {
+        // SAFETY: the caller's promise.
+        unsafe { read(place, place, bytes) };
+    }
+}
