@@ -36,7 +36,7 @@ const POINTS_A_BATCH: usize = 100_000;
 const NOT_DONE: i64 = -1;
 
 fn main() -> anyhow::Result<()> {
-    let options = Options::parse();
+    let options = Options::parse_from(rankwise::page::args());
     let world = rankwise::init()?;
     let default = if world.size() == 1 { available_parallelism()?.get() } else { 1 };
     world.threads(options.threads.unwrap_or(default), |world| run(world, &options))?;

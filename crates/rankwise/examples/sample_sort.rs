@@ -29,7 +29,7 @@ struct Options {
 const SAMPLES: usize = 256;
 
 fn main() -> Result<()> {
-    let options = Options::parse();
+    let options = Options::parse_from(rankwise::page::args());
     let world = rankwise::init()?;
     let default = if world.size() == 1 { available_parallelism()?.get() } else { 1 };
     world.threads(options.threads.unwrap_or(default), |world| run(world, options.keys))?;

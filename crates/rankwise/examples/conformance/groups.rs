@@ -3,7 +3,7 @@
 use crate::collectives;
 use crate::oracle::{Audit, data, sum};
 use anyhow::{Result, ensure};
-use rankwise::{ErrorKind, World, op};
+use rankwise::{Axis, ErrorKind, World, op};
 
 pub fn split(world: &World, audit: &mut Audit) -> Result<()> {
     let (rank, size) = (world.rank(), world.size());
@@ -15,17 +15,35 @@ pub fn split(world: &World, audit: &mut Audit) -> Result<()> {
     collectives::moving(&half, 500, audit)
 }
 
-pub fn hybrid(world: &World, audit: &mut Audit) -> Result<()> {
-    let hashes = world.threads(2, |wide| {
-        ensure!((wide.rank() / 2, wide.size()) == (world.rank(), 2 * world.size()));
+/// A rank in a browser has one thread, so none of this reaches the job's hash.
+pub fn hybrid(world: &World) -> Result<()> {
+    let count = if cfg!(target_family = "wasm") { 1 } else { 2 };
+    world.threads(count, |wide| {
+        ensure!((wide.rank() / count, wide.size()) == (world.rank(), count * world.size()));
         let mut audit = Audit::default();
         for rows in [2, 9000] {
             collectives::moving(wide, rows, &mut audit)?;
             collectives::reducing(wide, rows, &mut audit)?;
         }
-        audit.of_all(wide)
+        Ok(())
     })?;
-    hashes.into_iter().for_each(|hash| audit.note(hash));
+    Ok(())
+}
+
+/// What the ranks hold in common: an array, and a counter that deals out each task once.
+pub fn commons(world: &World, audit: &mut Audit) -> Result<()> {
+    const TASKS: u64 = 200;
+    let (root, table) = (world.size() / 2, data(world.rank(), 9000));
+    let shared = world.share((world.rank() == root).then_some(&table), root)?;
+    audit.same("share", &shared, &data(root, 9000))?;
+
+    let (counter, mut mine) = (world.counter()?, Vec::new());
+    while let task @ ..TASKS = counter.add(1)? {
+        mine.push(task);
+    }
+    let mut all = world.all_gather(&mine, Axis(0))?;
+    all.sort_unstable();
+    ensure!(all.into_iter().eq(0..TASKS));
     Ok(())
 }
 

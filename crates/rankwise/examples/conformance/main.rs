@@ -11,6 +11,8 @@
 mod collectives;
 mod failures;
 mod groups;
+mod kernels;
+mod meshes;
 mod messages;
 mod oracle;
 #[cfg(target_os = "linux")]
@@ -32,6 +34,8 @@ struct Args {
 
 #[derive(clap::Subcommand)]
 enum Scene {
+    /// Prints a hash of what each kernel gives, to compare with another build or processor
+    Bits,
     /// One rank panics while the others wait for it
     Panic {
         rank: usize,
@@ -69,7 +73,9 @@ fn check(world: &World) -> Result<()> {
     messages::blocking(world, &mut audit)?;
     messages::non_blocking(world, &mut audit)?;
     groups::split(world, &mut audit)?;
-    groups::hybrid(world, &mut audit)?;
+    groups::hybrid(world)?;
+    groups::commons(world, &mut audit)?;
+    meshes::halos(world, &mut audit)?;
     groups::mismatch(world)?;
     let hosts = groups::hosts(world)?;
     let hash = format!("{:016x}", audit.of_all(world)?);
@@ -86,8 +92,9 @@ fn parent(world: &World) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    match Args::parse().scene {
+    match Args::parse_from(rankwise::page::args()).scene {
         None => check(&rankwise::init()?),
+        Some(Scene::Bits) => kernels::bits(&rankwise::init()?),
         Some(Scene::Panic { rank, unheeded }) => {
             failures::leave(rank, unheeded, || panic!("as staged"))
         }

@@ -10,9 +10,10 @@
 mod picture;
 mod solver;
 
-use std::hash::Hasher;
+use std::fs::File;
+use std::io::BufWriter;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread;
 
 use anyhow::{Context, Result};
@@ -20,7 +21,7 @@ use clap::Parser;
 use rankwise::World;
 use rankwise::ndarray::Array2;
 
-use crate::solver::{Plate, Problem};
+use crate::solver::{Plate, Problem, hash};
 
 /// Heats a plate with three torches, draws it, and prints a hash of its temperatures.
 #[derive(Parser)]
@@ -51,7 +52,7 @@ fn main() -> Result<()> {
     let problem = Problem { shape: [size.get(); 2], steps };
     let results = world.threads(threads, |world| simulate(world, problem))?;
     if let Some(temperatures) = &results[0] {
-        picture::write(&picture, temperatures)
+        write_png(&picture, temperatures)
             .with_context(|| format!("cannot write {}", picture.display()))?;
         let (ranks, hash) = (threads * world.size(), hash(temperatures));
         println!("cells: {size} × {size}, steps: {steps}, ranks: {ranks}, hash: {hash:016x}");
@@ -68,11 +69,14 @@ fn simulate(world: &World, problem: Problem) -> rankwise::Result<Option<Array2<f
     plate.gather()
 }
 
-/// FNV-1a, over the cells' little-endian bytes in row-major order.
-fn hash(temperatures: &Array2<f64>) -> u64 {
-    let mut hasher = fnv::FnvHasher::default();
-    temperatures.iter().for_each(|cell| hasher.write(&cell.to_le_bytes()));
-    hasher.finish()
+fn write_png(path: &Path, temperatures: &Array2<f64>) -> Result<()> {
+    let (file, (rows, columns)) = (BufWriter::new(File::create(path)?), temperatures.dim());
+    let mut encoder = png::Encoder::new(file, columns.try_into()?, rows.try_into()?);
+    encoder.set_color(png::ColorType::Rgb);
+    encoder.set_compression(png::Compression::High);
+    let mut writer = encoder.write_header()?;
+    writer.write_image_data(&picture::pixels(temperatures))?;
+    Ok(writer.finish()?)
 }
 
 #[cfg(test)]

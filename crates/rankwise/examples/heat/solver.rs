@@ -4,6 +4,7 @@
 //! `-`, `*` and `/` in a fixed order. So it has the same bits on any number of ranks, and on any
 //! machine. Nothing here reads, writes or tells the time.
 
+use std::hash::Hasher;
 use std::ops::Range;
 
 use rankwise::ndarray::{Array2, ArrayView2, s};
@@ -109,6 +110,13 @@ impl Plate {
     pub fn gather(&self) -> Result<Option<Array2<f64>>> {
         self.grid.gather_blocks(&self.cells(), 0)
     }
+}
+
+/// FNV-1a, over the cells' little-endian bytes in row-major order.
+pub fn hash(temperatures: &Array2<f64>) -> u64 {
+    let mut hasher = fnv::FnvHasher::default();
+    temperatures.iter().for_each(|cell| hasher.write(&cell.to_le_bytes()));
+    hasher.finish()
 }
 
 /// An explicit step with the nine-point Laplacian, whose error is the same in every direction.

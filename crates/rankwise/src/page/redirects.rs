@@ -7,6 +7,7 @@
 
 use super::worker;
 use std::fmt::Arguments;
+use std::io;
 use std::time::{Duration, Instant, SystemTime, SystemTimeError};
 
 #[unsafe(export_name = "rankwise:std::io::stdio::_print")]
@@ -18,6 +19,32 @@ fn print(text: Arguments) {
 fn eprint(text: Arguments) {
     worker::eprint(text);
 }
+
+/// The methods of `Write` for a stream, whose receiver is only a pointer that they do not follow.
+macro_rules! stream {
+    ($name:literal, $descriptor:expr) => {
+        const _: () = {
+            #[unsafe(export_name = concat!("rankwise:<", $name, " as Write>::write"))]
+            fn write(_: *const (), bytes: &[u8]) -> io::Result<usize> {
+                worker::write($descriptor, bytes);
+                Ok(bytes.len())
+            }
+
+            #[unsafe(export_name = concat!("rankwise:<", $name, " as Write>::write_all"))]
+            fn write_all(stream: *const (), bytes: &[u8]) -> io::Result<()> {
+                write(stream, bytes).map(drop)
+            }
+
+            #[unsafe(export_name = concat!("rankwise:<", $name, " as Write>::write_fmt"))]
+            fn write_fmt(stream: *const (), text: Arguments) -> io::Result<()> {
+                write_all(stream, text.to_string().as_bytes())
+            }
+        };
+    };
+}
+
+stream!("Stdout", worker::STDOUT);
+stream!("Stderr", worker::STDERR);
 
 /// Prints the error that `main` returns.
 #[unsafe(export_name = "rankwise:std::io::stdio::attempt_print_to_stderr")]

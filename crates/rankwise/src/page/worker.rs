@@ -11,7 +11,7 @@ unsafe extern "C" {
     /// The length of the arguments, each ended by a zero. They are copied as far as there is `room`.
     fn arguments(to: *mut u8, room: usize) -> usize;
     fn post_value(channel: u32, start: *const u8, bytes: usize);
-    fn post_text(stream: u32, start: *const u8, bytes: usize);
+    fn post_text(descriptor: u32, start: *const u8, bytes: usize);
     /// Says how this rank will have failed, should it now end badly.
     fn note_failure(start: *const u8, bytes: usize);
     pub(super) safe fn sleep(milliseconds: f64);
@@ -50,18 +50,20 @@ pub(super) fn send_value<T: Serialize + ?Sized>(channel: Channel, value: &T) -> 
     Ok(())
 }
 
-fn write(descriptor: u32, text: Arguments) {
-    let text = text.to_string();
+pub(super) const STDOUT: u32 = 1;
+pub(super) const STDERR: u32 = 2;
+
+pub(super) fn write(descriptor: u32, text: &[u8]) {
     // SAFETY: the text has that length.
     unsafe { post_text(descriptor, text.as_ptr(), text.len()) };
 }
 
 pub(super) fn print(text: Arguments) {
-    write(1, text);
+    write(STDOUT, text.to_string().as_bytes());
 }
 
 pub(super) fn eprint(text: Arguments) {
-    write(2, text);
+    write(STDERR, text.to_string().as_bytes());
 }
 
 /// `how` completes the sentence "rank 2 …".
