@@ -101,7 +101,7 @@ impl<'a, T: Element> Elements<'a, T> {
         let lowest: isize = reversed().map(|axis| (shape[axis] - 1) as isize * strides[axis]).sum();
         let mut steps = IxDyn::zeros(shape.len());
         (0..shape.len()).for_each(|axis| steps[axis] = strides[axis].unsigned_abs());
-        // Only `ndarray` makes strided inputs, and its strides count elements.
+        // The strides of a typed input count elements.
         let mut view = make(IxDyn(shape).strides(steps), start.wrapping_offset(lowest));
         reversed().for_each(|axis| view.invert_axis(Axis(axis)));
         view
@@ -120,6 +120,13 @@ impl<'a, T: Element> ElementsMut<'a, T> {
     pub fn of(array: &'a mut (impl Output<Element = T> + ?Sized)) -> Self {
         let elements = Elements { view: array.as_raw_mut(), borrow: PhantomData };
         Self { elements, borrow: PhantomData }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Typed::new`](crate::raw::Typed::new).
+    pub unsafe fn from_view(view: View<'a>) -> Self {
+        Self { elements: Elements { view, borrow: PhantomData }, borrow: PhantomData }
     }
 
     #[inline]

@@ -164,12 +164,16 @@ pub(super) unsafe fn verdict(link: &Link, call: u64, request: &Request) -> Error
         let head = terms.head;
         Some(u32::from_le_bytes([head.operation, head.collective, head.manner, 0]).into())
     };
-    if let Some(culprit) = differ(0, &whole_operation) {
+    let complainer = all.iter().position(|own| !own.arguments.is_empty());
+    // A rank that objects to an operation need not know which collective it opens with.
+    let operation = |terms: &Terms| Some(terms.head.operation.into());
+    if let Some(culprit) =
+        differ(0, if complainer.is_some() { &operation } else { &whole_operation })
+    {
         return mismatch(Some(culprit), ": operation", table(&|_, own| own.operation.clone()));
     }
     let operation = request.operation;
     let about = |aspect| format!(", {operation}: {aspect}");
-    let complainer = all.iter().position(|own| !own.arguments.is_empty());
     // A rank that wrongly takes itself for the root has no array, but that is not the fault.
     if let Some(culprit) = differ(0, &|terms| Some(terms.head.root.into()))
         && request.subject.is_none()

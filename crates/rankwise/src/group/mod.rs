@@ -8,6 +8,7 @@ mod recovery;
 use crate::executor::Member;
 use crate::mail::Office;
 use crate::observe::Recorder;
+use crate::raw::release_interpreter;
 use crate::waiting::Rank;
 use crate::world::last_panic;
 use crate::{Error, ErrorKind, Result};
@@ -42,8 +43,22 @@ pub(crate) struct Group {
 }
 
 /// Nothing that these locks guard is left half-changed by a panic.
+#[inline]
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    mutex.try_lock().ok().unwrap_or_else(|| {
+        // The holder may be running an operator, and so waiting for the interpreter.
+        release_interpreter();
+        mutex.lock().unwrap_or_else(PoisonError::into_inner)
+    })
+}
+
+/// Adds `group` to a list, which forgets those that are gone before it grows.
+fn enlist(list: &Mutex<Vec<Weak<Group>>>, group: &Arc<Group>) {
+    let mut list = lock(list);
+    if list.len() == list.capacity() {
+        list.retain(|listed| listed.strong_count() > 0);
+    }
+    list.push(Arc::downgrade(group));
 }
 
 /// A user's hold on a group: its world, or a pending call. When the last ends, the rank leaves.
@@ -67,12 +82,9 @@ impl Hold {
             descendants: Mutex::default(),
         });
         for ancestor in group.ancestors.iter().filter_map(Weak::upgrade) {
-            let mut descendants = lock(&ancestor.descendants);
-            if descendants.len() == descendants.capacity() {
-                descendants.retain(|descendant| descendant.strong_count() > 0);
-            }
-            descendants.push(Arc::downgrade(&group));
+            enlist(&ancestor.descendants, &group);
         }
+        enlist(&group.rank.groups, &group);
         Self(group)
     }
 
@@ -178,6 +190,21 @@ impl Group {
     pub fn blame_self(&self, kind: ErrorKind, text: impl std::fmt::Display) -> Error {
         let rank = self.link.rank();
         self.fail(Error::new(kind, Some(rank), format!("rank {rank} {text}")))
+    }
+
+    /// See [`World::close`](crate::World::close).
+    pub fn close(&self, failure: Option<&str>) {
+        if self.link.host().is_inherited() {
+            return;
+        }
+        match failure {
+            Some(how) => drop(self.blame_self(ErrorKind::RankFailed, how)),
+            None => self.rank.engine.flush(self),
+        }
+        let _ =
+            self.error.set(Error::new(ErrorKind::InvalidArgument, None, "this world is closed"));
+        self.link.leave(&failure.map_or(Departure::Finished, |how| Departure::Failed(how.into())));
+        self.rank.engine.drain(self);
     }
 
     pub fn own_panic(&self) -> Error {

@@ -48,6 +48,11 @@ impl Envelope {
         self.element.map(|_| &self.shape[..])
     }
 
+    /// The type of the array's elements, or `None` if the message is a value.
+    pub fn element(&self) -> Option<ElementType> {
+        self.element
+    }
+
     /// The size of its data.
     #[inline]
     pub fn bytes(&self) -> usize {

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::group::lock;
-use crate::raw::Site;
+use crate::raw::{Site, interpreter};
 use rankwise_transport::Endpoint;
 use rankwise_transport::journal::{Author, Journal, Recording};
 use std::collections::BTreeMap;
@@ -59,10 +59,10 @@ impl Book {
     pub fn site(&mut self, label: Label) -> u32 {
         let journal = &mut self.journal;
         match label.site {
-            Site::Rust(location) => {
+            Site::Rust(location) if interpreter().is_none() => {
                 look_up(&mut self.rust_sites, std::ptr::from_ref(location).addr(), label, journal)
             }
-            Site::Foreign(place) => look_up(&mut self.foreign_sites, place(), label, journal),
+            site => look_up(&mut self.foreign_sites, site.to_string(), label, journal),
         }
     }
 }

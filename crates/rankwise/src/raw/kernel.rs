@@ -63,6 +63,19 @@ impl<'a> Kernel<'a> {
         Self { builtin: None, context, combine, wide: None, borrow: PhantomData }
     }
 
+    /// Says that this does the work of `operator`, for a type that has no built-in kernel. Ranks
+    /// then compare it as they would that.
+    #[must_use]
+    pub fn standing_for(self, operator: Builtin) -> Self {
+        Self { builtin: Some(operator), ..self }
+    }
+
+    /// Leaves a [`Combine`] that cannot go on, by unwinding with no panic message. Peers are told
+    /// `how`, which completes the sentence "rank 2 …".
+    pub fn unwind(how: String) -> ! {
+        crate::World::unwind(how)
+    }
+
     #[inline]
     pub(crate) fn closure<T: Copy, F: Fn(T, T) -> T>(closure: &'a F) -> Self {
         Self::custom(

@@ -5,16 +5,22 @@
 
 mod builtin;
 mod element_type;
+mod ending;
+mod interpreter;
 mod kernel;
 mod request;
 mod tuning;
+mod typed;
 mod view;
 
 pub use builtin::Builtin;
 pub use element_type::{ElementType, Kind};
+pub use interpreter::{Interpreter, install};
+pub(crate) use interpreter::{interpreter, release_interpreter};
 pub(crate) use kernel::Wide;
 pub use kernel::{Combine, Kernel};
 pub use rankwise_plan::Collective;
 pub use request::{Destination, Operation, Request, Resize, Site, Subject};
 pub use tuning::Tuning;
+pub use typed::{Typed, Untyped};
 pub use view::{MAX_DIMENSIONS, View};

@@ -1,6 +1,6 @@
 //! One rank's part in one collective call.
 
-use super::{Collective, ElementType, Kernel, View};
+use super::{Collective, ElementType, Kernel, View, interpreter};
 use crate::{Error, ErrorKind, Result};
 use std::fmt;
 use std::ops::Range;
@@ -62,6 +62,11 @@ operations! {
     AllToAllValue "all_to_all_value",
     ReduceValue "reduce_value",
     AllReduceValue "all_reduce_value",
+    BroadcastObject "broadcast_object",
+    ScatterObject "scatter_object",
+    GatherObject "gather_object",
+    AllGatherObject "all_gather_object",
+    AllToAllObject "all_to_all_object",
     ExactSum "exact_sum",
     ExactMean "exact_mean",
     ExactNorm "exact_norm",
@@ -120,7 +125,10 @@ impl Site<'_> {
 impl fmt::Display for Site<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Rust(location) => write!(f, "{}:{}", location.file(), location.line()),
+            Self::Rust(location) => match interpreter().and_then(|language| language.site()) {
+                Some(site) => f.write_str(&site),
+                None => write!(f, "{}:{}", location.file(), location.line()),
+            },
             Self::Foreign(describe) => f.write_str(&describe()),
         }
     }
@@ -137,6 +145,11 @@ pub trait Resize {
     /// Takes on the shape and type of the result, and gives its new view. `None` if there is not
     /// enough memory. If peers could borrow the old storage, they must be able to borrow the new.
     fn resize(&mut self, shape: &[usize], element: ElementType) -> Option<View<'_>>;
+
+    /// Whether it takes a message of any element type, whichever the receive states.
+    fn takes_any_element(&self) -> bool {
+        false
+    }
 }
 
 /// How an output can be given another shape.

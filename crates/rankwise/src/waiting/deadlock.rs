@@ -128,7 +128,7 @@ impl<'a> Stalled<'a> {
 
     /// Call this just after finding `task` stuck.
     pub fn look(&mut self, task: &dyn Task) {
-        let Rank { endpoint, engine, lineage, watch } = self.rank;
+        let Rank { endpoint, engine, lineage, watch, .. } = self.rank;
         let (own, background) = (task.needs(), engine.survey());
         let mut guard = lock(&watch.0);
         let state = &mut *guard;

@@ -253,6 +253,12 @@ impl Engine {
         self.help(group, Key::new(group, Lane::Collectives, 0).queue());
     }
 
+    /// Finishes the group's collectives and sends, which peers may be counting on.
+    pub fn flush(&self, group: &Group) {
+        let last = Key::new(group, Lane::Sends(usize::MAX), u64::MAX);
+        self.help(group, Key::new(group, Lane::Collectives, 0)..=last);
+    }
+
     pub fn drain(&self, group: &Group) {
         self.help(group, Key::of_group(group));
     }

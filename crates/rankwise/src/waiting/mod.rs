@@ -8,6 +8,7 @@ mod lineage;
 
 use crate::executor::name_ranks;
 use crate::group::Group;
+use crate::raw::{interpreter, release_interpreter};
 use crate::{Error, ErrorKind, Result};
 pub(crate) use both::Both;
 use deadlock::{Stalled, Watch};
@@ -15,7 +16,7 @@ pub(crate) use engine::Engine;
 pub(crate) use jobs::{Epilogue, Job, Key, Lane};
 pub(crate) use lineage::Lineage;
 use rankwise_transport::{Alarm, Endpoint, Needs, Waiter};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::Duration;
 
 /// How long a rank waits before it asks other hosts after the ranks that it needs.
@@ -88,13 +89,20 @@ pub(crate) struct Rank {
     pub endpoint: Arc<Endpoint>,
     pub engine: Arc<Engine>,
     pub lineage: Lineage,
+    pub groups: Mutex<Vec<Weak<Group>>>,
     watch: Watch,
 }
 
 impl Rank {
     pub fn new(endpoint: &Arc<Endpoint>, lineage: Lineage) -> Arc<Self> {
         let (endpoint, engine) = (Arc::clone(endpoint), Engine::new(endpoint));
-        Arc::new(Self { endpoint, engine, lineage, watch: Watch::default() })
+        Arc::new(Self {
+            endpoint,
+            engine,
+            lineage,
+            groups: Mutex::default(),
+            watch: Watch::default(),
+        })
     }
 }
 
@@ -166,6 +174,7 @@ pub(crate) fn wait(group: &Group, task: &mut impl Task) -> Result<()> {
             Ok(Progress::Stuck) if waiter.spin(group.link.host()) => group.poll(task),
             Ok(Progress::Stuck) => {
                 task.settle();
+                release_interpreter();
                 if vigil.is_none() {
                     group.poll(task);
                 }
@@ -210,6 +219,7 @@ impl<'g> Vigil<'g> {
             Some((_, Some(error))) => return Err(error),
             Some((alarm, None)) => {
                 self.look_round(task, waited);
+                self.heed_interpreter(waited)?;
                 alarm.sleep();
             }
             None => {
@@ -224,6 +234,14 @@ impl<'g> Vigil<'g> {
             }
         }
         Ok(())
+    }
+
+    fn heed_interpreter(&self, waited: Duration) -> Result<()> {
+        let asked = interpreter().filter(|_| self.earlier + waited >= ENQUIRY);
+        asked.and_then(|interpreter| interpreter.interruption()).map_or(Ok(()), |how| {
+            let rank = self.group.link.rank();
+            Err(Error::new(ErrorKind::RankFailed, Some(rank), format!("rank {rank} {how}")))
+        })
     }
 
     fn look_round(&mut self, task: &dyn Task, waited: Duration) {

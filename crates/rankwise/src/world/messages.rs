@@ -58,6 +58,57 @@ impl World {
         self.group.attend("send", site, &mut send, Send::bytes)
     }
 
+    /// [`send`](World::send) for a front end. With no element type, the view is the bytes of a value.
+    ///
+    /// # Safety
+    ///
+    /// The view describes live elements of that type, which nothing writes until this returns.
+    #[inline]
+    #[track_caller]
+    pub unsafe fn send_untyped(
+        &self,
+        input: (View, Option<ElementType>),
+        to: usize,
+        tag: u32,
+    ) -> Result<()> {
+        self.send_raw(input, to, tag, Site::caller())
+    }
+
+    /// [`receive_into`](World::receive_into) for a front end, from any rank if `from` is `None`.
+    /// Gives the sender. With no element type, the output takes the bytes of a value.
+    ///
+    /// # Safety
+    ///
+    /// The output describes distinct elements of that type, which nothing else touches until this
+    /// returns.
+    #[inline]
+    #[track_caller]
+    pub unsafe fn receive_untyped(
+        &self,
+        output: (Destination, Option<ElementType>),
+        from: Option<usize>,
+        tag: u32,
+    ) -> Result<usize> {
+        self.receive_raw(output, from, tag, Site::caller())
+    }
+
+    /// [`send_receive`](World::send_receive) for a front end.
+    ///
+    /// # Safety
+    ///
+    /// As for [`World::send_untyped`] and [`World::receive_untyped`].
+    #[track_caller]
+    pub unsafe fn send_receive_untyped(
+        &self,
+        input: (View, Option<ElementType>),
+        to: usize,
+        output: (Destination, Option<ElementType>),
+        from: usize,
+        tag: u32,
+    ) -> Result<()> {
+        self.exchange(input, to, output, from, tag, Site::caller())
+    }
+
     /// Gives the sender.
     fn receive_raw(
         &self,

@@ -51,3 +51,11 @@ pub(super) fn caught_panic(payload: &(dyn std::any::Any + Send)) -> String {
         (_, hooked) => hooked,
     }
 }
+
+impl super::World {
+    /// Unwinds as though from a panic, which [`last_panic`] gives as `how`.
+    pub(crate) fn unwind(how: String) -> ! {
+        ON_THIS_THREAD.set(Some(how.clone()));
+        panic::resume_unwind(Box::new(how))
+    }
+}

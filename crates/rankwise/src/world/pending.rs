@@ -64,13 +64,34 @@ impl<T> Pending<T> {
     /// Waits for the call to end. The group's time-out counts from here, or from the first poll.
     #[track_caller]
     pub fn wait(self) -> Result<T> {
-        self.group.check_process()?;
+        self.wait_shared().expect("`.await` has not taken the result")
+    }
+
+    /// [`wait`](Pending::wait) for any number of threads. All but one of them get `None`.
+    #[track_caller]
+    pub fn wait_shared(&self) -> Option<Result<T>> {
+        if self.group.link.host().is_inherited() {
+            return Some(Err(forked()));
+        }
         let span = self.group.begin_span(Label::blocking("wait", Site::caller()), Facts::default);
         self.group.rank.engine.finish_job(&self.group, self.key);
-        let result =
-            self.take().expect("the call has ended, and `.await` has not taken its result");
+        let result = self.take()?;
         self.record(span, &result);
-        result
+        Some(result)
+    }
+
+    /// Has `waker`, in place of any earlier one, woken when the call ends. It may be woken sooner,
+    /// and is not if the call has ended already. The group's time-out counts from here.
+    pub fn notify(&self, waker: &Waker) {
+        if self.group.link.host().is_inherited() {
+            return;
+        }
+        self.slot.polled.get_or_init(Instant::now);
+        lock(&self.slot.state).1 = Some(waker.clone());
+        if !self.group.link.host().allows_background() {
+            self.group.rank.engine.poke(self.key);
+            waker.wake_by_ref();
+        }
     }
 }
 
@@ -82,12 +103,7 @@ impl<T> Future for Pending<T> {
         if self.group.link.host().is_inherited() {
             return Poll::Ready(Err(forked()));
         }
-        self.slot.polled.get_or_init(Instant::now);
-        lock(&self.slot.state).1 = Some(context.waker().clone());
-        if !self.group.link.host().allows_background() {
-            self.group.rank.engine.poke(self.key);
-            context.waker().wake_by_ref();
-        }
+        self.notify(context.waker());
         let label = Label::awaited(Site::caller());
         let span = self.awaited.take().or_else(|| self.group.begin_span(label, Facts::default));
         let Some(result) = self.take() else {

@@ -12,7 +12,7 @@ use crate::array::sealed::{Output as _, Owned as _};
 use crate::group::Queued;
 use crate::mail::{self, Receive};
 use crate::observe::Facts;
-use crate::raw::{Collective, Operation, Request, Site};
+use crate::raw::{Collective, Destination, ElementType, Operation, Request, Site, View};
 use crate::{Axis, Input, Operator, Output, Owned, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -385,6 +385,78 @@ impl World {
                 },
                 |(bytes, site), sender, group| decode_message(group, &bytes, sender, site),
             )
+        }
+    }
+}
+
+/// For front ends. Each call keeps `buffers` at one address, and gives them back when it is done.
+/// They are dropped on any thread if the call fails or nobody waits for it.
+impl World {
+    /// Starts the request that `request` makes of `buffers`. Gives the rows that it sets too.
+    ///
+    /// # Safety
+    ///
+    /// The request is fit for [`World::execute`], for as long as `buffers` live.
+    #[track_caller]
+    pub unsafe fn start_request<B: Send + 'static>(
+        &self,
+        buffers: B,
+        request: impl for<'b> FnOnce(&'b mut B) -> Request<'b>,
+    ) -> Result<Pending<(B, Range<usize>)>> {
+        // SAFETY: the caller's promise, and only the task keeps the request.
+        unsafe {
+            self.start(
+                buffers,
+                |group, buffers| Ok(Queued::new(group, request(buffers))),
+                |buffers, rows, _| Ok((buffers, rows)),
+            )
+        }
+    }
+
+    /// Starts a [`send_untyped`](World::send_untyped) of the `input` that `buffers` hold.
+    ///
+    /// # Safety
+    ///
+    /// As for that call, for as long as `buffers` live.
+    #[track_caller]
+    pub unsafe fn start_send_untyped<B: Send + 'static>(
+        &self,
+        buffers: B,
+        input: impl for<'b> FnOnce(&'b B) -> ((View<'b>, Option<ElementType>), Site<'b>),
+        to: usize,
+        tag: u32,
+    ) -> Result<Pending<B>> {
+        // SAFETY: the caller's promise, and only the task keeps the view.
+        unsafe {
+            let send = |group, buffers: &'static mut B| {
+                let (input, site) = input(buffers);
+                mail::Send::new(group, input, to, tag, site)
+            };
+            self.start(buffers, send, |buffers, (), _| Ok(buffers))
+        }
+    }
+
+    /// Starts a [`receive_untyped`](World::receive_untyped) into the `output` that `buffers` hold.
+    /// Gives the sender too.
+    ///
+    /// # Safety
+    ///
+    /// As for that call, for as long as `buffers` live.
+    #[track_caller]
+    pub unsafe fn start_receive_untyped<B: Send + 'static>(
+        &self,
+        buffers: B,
+        output: impl for<'b> FnOnce(&'b mut B) -> ((Destination<'b>, Option<ElementType>), Site<'b>),
+        from: Option<usize>,
+        tag: u32,
+    ) -> Result<Pending<(B, usize)>> {
+        // SAFETY: the caller's promise, and only the task keeps the destination.
+        unsafe {
+            let receive = |group, buffers| {
+                let (output, site) = output(buffers);
+                Receive::new(group, output, from, tag, site)
+            };
+            self.start(buffers, receive, |buffers, sender, _| Ok((buffers, sender)))
         }
     }
 }
