@@ -4,6 +4,7 @@ mod bench;
 mod cluster;
 mod command;
 mod lint;
+mod python;
 mod suites;
 mod targets;
 mod tools;

@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::command::{Run, build, build_rankwise, cargo, target_directory};
-use crate::{cluster, targets, tools};
+use crate::{cluster, python, targets, tools};
 
 /// Runs a suite that needs outside tools, a build of its own or much memory.
 #[derive(clap::Args)]
@@ -25,6 +25,8 @@ enum Suite {
     Examples,
     /// Real Slurm, mpiexec and torchrun, and failures across network namespaces; needs root
     Cluster,
+    /// The Python wheel, installed in a fresh environment, against NumPy
+    Python,
     /// The transport's protocols, in every interleaving that loom finds
     Loom,
     /// The tests that need about 9 GiB of memory
@@ -41,6 +43,7 @@ pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
             let wire = build(&["--package", "rankwise-transport", "--test", "wire"])?;
             cluster::sandbox(pytest("cluster", &["conformance", "cg"])?.env("WIRE", wire))?
         }
+        Suite::Python => return python::test(arguments),
         Suite::Loom => loom(),
         Suite::Large => large(),
         Suite::Targets => return targets::clippy(arguments),
