@@ -83,6 +83,7 @@ operations! {
     AllReduceBatch "all_reduce_batch",
     ScatterPieces "scatter_pieces",
     AllToAllPieces "all_to_all_pieces",
+    Refusal "a refused call",
 }
 
 impl From<Collective> for Operation {
