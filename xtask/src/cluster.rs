@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::command::{Run, root};
+use crate::command::root;
 use crate::tools;
 
 /// Slurm finds PMIx by the name that only the development package has.
@@ -23,7 +23,7 @@ const LAUNCHERS: [(&str, &str); 4] = [
 /// network, and however it ends, the kernel takes its daemons, links and mounts with it.
 pub fn sandbox(pytest: &Command) -> Result<Command> {
     ensure!(rustix::process::geteuid().is_root(), "the cluster suite needs root");
-    install_debian_packages()?;
+    tools::install_debian_packages(&DEBIAN_PACKAGES)?;
 
     let mut sandbox = Command::new("unshare");
     sandbox.args(["--net", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]);
@@ -35,21 +35,4 @@ pub fn sandbox(pytest: &Command) -> Result<Command> {
         sandbox.env(variable, tools::install(list)?);
     }
     Ok(sandbox)
-}
-
-fn install_debian_packages() -> Result<()> {
-    let mut query = Command::new("dpkg-query");
-    let found = query.args(["--show", "--showformat=${db:Status-Status}\n"]).args(DEBIAN_PACKAGES);
-    let states = found.output().map(|output| output.stdout).unwrap_or_default();
-    if states == b"installed\n".repeat(DEBIAN_PACKAGES.len()) {
-        return Ok(());
-    }
-    eprintln!("Installing {}", DEBIAN_PACKAGES.join(", "));
-    let apt = |action| {
-        let mut apt = Command::new("apt-get");
-        apt.env("DEBIAN_FRONTEND", "noninteractive").args([action, "-qq"]);
-        apt
-    };
-    apt("update").run()?;
-    apt("install").arg("--no-install-recommends").args(DEBIAN_PACKAGES).run()
 }

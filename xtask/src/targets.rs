@@ -15,17 +15,22 @@ const TARGETS: [&str; 4] = [
     "x86_64-pc-windows-msvc",
 ];
 
+/// The minimum Rust's cargo, in the root of the repository.
+pub fn oldest_cargo() -> Result<Command> {
+    let prefix = tools::install("xtask/oldest-rust.yml")?;
+    let mut cargo = Command::new(prefix.join("bin/cargo"));
+    cargo.env("PATH", tools::path_with(&prefix)?).current_dir(root());
+    cargo.env("CARGO_TARGET_DIR", target_directory("oldest-rust"));
+    Ok(cargo)
+}
+
 /// Lints the crates, with their tests and examples, for every target on the minimum Rust.
 pub fn clippy(arguments: &[String]) -> Result<()> {
-    let prefix = tools::install("xtask/oldest-rust.yml")?;
-    Command::new(prefix.join("bin/cargo"))
-        .env("PATH", tools::path_with(&prefix)?)
-        .env("CARGO_TARGET_DIR", target_directory("oldest-rust"))
+    oldest_cargo()?
         .args(["clippy", "--all-targets", "--keep-going"])
         .args(target_options())
         .args(arguments)
         .args(["--", "-D", "warnings"])
-        .current_dir(root())
         .run()
 }
 

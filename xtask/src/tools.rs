@@ -46,6 +46,24 @@ pub fn path_with(prefix: &Path) -> Result<OsString> {
     Ok(env::join_paths([prefix.join("bin")].into_iter().chain(env::split_paths(&path)))?)
 }
 
+/// Installs those with apt, which needs root, unless they are all there.
+pub fn install_debian_packages(packages: &[&str]) -> Result<()> {
+    let mut query = Command::new("dpkg-query");
+    let found = query.args(["--show", "--showformat=${db:Status-Status}\n"]).args(packages);
+    let states = found.output().map(|output| output.stdout).unwrap_or_default();
+    if states == b"installed\n".repeat(packages.len()) {
+        return Ok(());
+    }
+    eprintln!("Installing {}", packages.join(", "));
+    let apt = |action| {
+        let mut apt = Command::new("apt-get");
+        apt.env("DEBIAN_FRONTEND", "noninteractive").args([action, "-qq"]);
+        apt
+    };
+    apt("update").run()?;
+    apt("install").arg("--no-install-recommends").args(packages).run()
+}
+
 fn install_in(
     cache: &Path,
     list: &Path,
