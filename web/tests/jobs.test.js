@@ -137,6 +137,11 @@ function jobs(run, sizes) {
     assert.match(error.message, /the workers cannot share more; `sharedMiB` is 64/);
   });
 
+  // If they moved only at each look for a deadlock, this would take minutes.
+  test("non-blocking calls move while their rank waits in another", { timeout: 40_000 }, async () => {
+    assert.equal((await scene(3, "overlap")).error, undefined);
+  });
+
   test("the memory of groups and queues is used again", async () => {
     assert.equal((await run("scenes", { ranks: 3, args: ["churn"], sharedMiB: 96 })).error, undefined);
   });

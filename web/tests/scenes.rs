@@ -30,6 +30,7 @@ fn main() -> Result<()> {
         ["forever"] => forever(&world),
         ["flood", count] => (0..count.parse()?).try_for_each(|n: u32| Ok(page::progress(&n)?)),
         ["post", mebibytes] => post(&world, mebibytes.parse()?),
+        ["overlap"] => overlap(&world),
         ["churn"] => churn(&world),
         _ => bail!("no scene <b>{}</b>", words.get(1).unwrap_or(&"")),
     }
@@ -134,6 +135,23 @@ fn post(world: &World, mebibytes: u32) -> Result<()> {
     ensure!(sender.barrier().is_err(), "rank 0 ends without that call");
     ensure!(world.receive::<Vec<u32>>(0, 0)? == letter);
     Ok(())
+}
+
+/// Each rank blocks in a receive, which ends only if the others' non-blocking calls move meanwhile.
+fn overlap(world: &World) -> Result<()> {
+    let (rank, size) = (world.rank(), world.size());
+    let (other, previous) = (world.duplicate()?, (rank + size - 1) % size);
+    let letter = |rank: usize| Vec::from_iter(rank..rank + (16 << 20));
+    world.set_timeout(Some(Duration::from_secs(20)));
+    let send = world.start_send(letter(rank), (rank + 1) % size, 0)?;
+    let total = other.start_all_reduce(letter(0), op::Max)?;
+    ensure!(world.receive::<Vec<usize>>(previous, 0)? == letter(previous));
+    if rank == 0 {
+        // The others answer only once the reduction has ended.
+        (1..size).try_for_each(|peer| world.receive_value::<()>(peer, 1))?;
+    }
+    ensure!(total.wait()? == letter(0) && send.wait()? == letter(rank));
+    Ok(world.send_value(&(), 0, 1)?)
 }
 
 /// Makes many more groups and queues than the shared memory would hold if none were freed.

@@ -93,6 +93,7 @@ impl<'a> Kernel<'a> {
 /// # Safety
 ///
 /// Each pointer but a null `copy` leads to `count` valid elements of type `T`.
+#[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2",))]
 pub(super) unsafe fn zip<T: Copy, F: Fn(T, T) -> T>(
     operator: &F,

@@ -8,12 +8,13 @@ use super::jobs::{Entry, Heads, Job, Jobs, Key, Keys, Lane};
 use super::{Lineage, Progress, Task, wait};
 use crate::group::{Group, lock};
 use crate::{Error, ErrorKind, Result};
+use rankwise_transport::platform::Instant;
 use rankwise_transport::{Alarm, Endpoint, Needs, Waiter};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// The steps that a call takes as it is started. Small ones need no more, and no other thread.
 const FIRST_STEPS: usize = 4;
@@ -152,6 +153,20 @@ impl Engine {
         self.settle(&keys);
     }
 
+    /// Where there can be no progress thread, a rank that is stuck in another call does its work.
+    /// Says whether a job moved.
+    pub(super) fn stand_in(&self) -> bool {
+        !self.is_idle() && {
+            let progress = self.turn(&Key::ALL, &Key::ALL);
+            self.settle(&Key::ALL);
+            progress != Progress::Stuck
+        }
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.jobs().is_empty()
+    }
+
     fn poll(&self, keys: &Keys) {
         let (mut jobs, mut heads) = (self.jobs(), Heads::of(keys));
         while let Some((_, entry)) = heads.next(&mut jobs) {
@@ -167,7 +182,7 @@ impl Engine {
     }
 
     /// A job that is found stuck for the first time is taken to have `waited` already.
-    fn inspect(&self, waited: Duration) {
+    pub(super) fn inspect(&self, waited: Duration) {
         let (mut jobs, mut heads, now) = (self.jobs(), Heads::of(&Key::ALL), Instant::now());
         while let Some((key, entry)) = heads.next(&mut jobs) {
             let since = *entry.stuck_since.get_or_insert(now.checked_sub(waited).unwrap_or(now));
@@ -238,7 +253,7 @@ impl Engine {
         // An error fails the group, and then its jobs end at their next step.
         while wait(group, &mut Helper { engine: self, group, wanted: &wanted }).is_err() {}
         self.helpers.fetch_sub(1, SeqCst);
-        if !self.jobs().is_empty() {
+        if !self.is_idle() {
             self.settle(&Key::ALL);
             self.stir();
         }

@@ -4,12 +4,12 @@
 use super::{Progress, Task};
 use crate::group::Group;
 use crate::{Error, Result};
+use rankwise_transport::platform::Instant;
 use std::collections::BTreeMap;
 use std::ops::Bound::{Excluded, Included};
 use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
 
 /// What remains to be done when a job has ended, outside the engine's lock: it may run user code.
 pub(crate) type Epilogue = Box<dyn FnOnce() + Send>;

@@ -15,6 +15,7 @@ use deadlock::{Stalled, Watch};
 pub(crate) use engine::Engine;
 pub(crate) use jobs::{Epilogue, Job, Key, Lane};
 pub(crate) use lineage::Lineage;
+use rankwise_transport::platform::HAS_THREADS;
 use rankwise_transport::{Alarm, Endpoint, Needs, Waiter};
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::Duration;
@@ -171,6 +172,7 @@ pub(crate) fn wait(group: &Group, task: &mut impl Task) -> Result<()> {
                 }
                 waiter = Waiter::new();
             }
+            Ok(Progress::Stuck) if !HAS_THREADS && group.rank.engine.stand_in() => {}
             Ok(Progress::Stuck) if waiter.spin(group.link.host()) => group.poll(task),
             Ok(Progress::Stuck) => {
                 task.settle();
@@ -223,8 +225,13 @@ impl<'g> Vigil<'g> {
                 alarm.sleep();
             }
             None => {
-                let alarm =
-                    Alarm::set(link.endpoint(), task.awaited().map(|peer| link.members()[peer]));
+                let engine = &self.group.rank.engine;
+                let stands_in = !HAS_THREADS && !engine.is_idle();
+                let awaited = task.awaited().filter(|_| !stands_in);
+                let alarm = Alarm::set(link.endpoint(), awaited.map(|peer| link.members()[peer]));
+                if stands_in {
+                    engine.inspect(Duration::ZERO);
+                }
                 // A verdict is given before its judge leaves, so it must be looked for after that.
                 let obstacle = self.group.obstacle(task, waited);
                 let verdict = self.stalled.as_ref().and_then(|stalled| stalled.verdict(self.group));

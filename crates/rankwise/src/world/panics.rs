@@ -25,15 +25,20 @@ pub(super) fn remember_panics(job: Option<&Arc<Host>>) {
     HOOK.call_once(|| {
         let previous = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
-            let place = info.location().map(|at| format!(" at {}:{}", at.file(), at.line()));
-            let message = info.payload_as_str().unwrap_or("(no message)");
-            let text = format!("panicked{}: {message}", place.unwrap_or_default());
+            let text = describe_panic(info);
             JOB.get().inspect(|host| host.note_panic(&text));
             let _ = ON_THIS_THREAD.try_with(|last| last.replace(Some(text.clone())));
             *ANYWHERE.lock().unwrap_or_else(PoisonError::into_inner) = Some(text);
             previous(info);
         }));
     });
+}
+
+/// As "panicked at src/main.rs:3: boom".
+pub(crate) fn describe_panic(info: &panic::PanicHookInfo) -> String {
+    let place = info.location().map(|at| format!(" at {}:{}", at.file(), at.line()));
+    let message = info.payload_as_str().unwrap_or("(no message)");
+    format!("panicked{}: {message}", place.unwrap_or_default())
 }
 
 /// The panic that this thread is unwinding from, as "panicked at src/main.rs:3: boom".

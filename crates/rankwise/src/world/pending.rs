@@ -6,12 +6,12 @@ use crate::group::{Group, Hold, forked, lock};
 use crate::observe::{Facts, Followed, Label, Late, Span};
 use crate::raw::Site;
 use crate::waiting::{Epilogue, Job, Key, Task};
+use rankwise_transport::platform::Instant;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
-use std::time::Instant;
 
 /// Makes a call's result from its buffers. It runs on the thread that takes the result.
 type Deferred<T> = Box<dyn FnOnce(&Group) -> Result<T> + Send>;
