@@ -1,6 +1,7 @@
 //! Suites and benchmarks that need tools other than Rust: `cargo xtask --help`.
 
 mod bench;
+mod browser;
 mod cluster;
 mod command;
 mod lint;
@@ -21,6 +22,12 @@ enum Task {
     Test(suites::Args),
     /// Checks the repository's Python with ruff and mypy, and that no crate needs a C compiler.
     Lint,
+    /// Builds the browser's demo page, and serves it on this machine.
+    Demo {
+        /// Arguments for `rankwise serve`, such as `--port 0`
+        #[arg(allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
 }
 
 fn main() -> ExitCode {
@@ -28,6 +35,7 @@ fn main() -> ExitCode {
         Task::Bench(args) => bench::main(&args),
         Task::Test(args) => suites::main(&args),
         Task::Lint => lint::main(),
+        Task::Demo { arguments } => browser::demo(&arguments),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

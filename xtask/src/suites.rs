@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::command::{Run, build, build_rankwise, cargo, target_directory};
-use crate::{cluster, python, targets, tools};
+use crate::{browser, cluster, python, targets, tools};
 
 /// Runs a suite that needs outside tools, a build of its own or much memory.
 #[derive(clap::Args)]
@@ -33,6 +33,8 @@ enum Suite {
     Large,
     /// Clippy for Linux, macOS and Windows, on the minimum Rust
     Targets,
+    /// Web Workers in headless Chromium and in Node, the demo, and the npm package
+    Browser,
 }
 
 pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
@@ -47,6 +49,7 @@ pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
         Suite::Loom => loom(),
         Suite::Large => large(),
         Suite::Targets => return targets::clippy(arguments),
+        Suite::Browser => return browser::test(arguments),
     };
     runner.args(arguments).run()
 }

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: races Rankwise against the MPIs.
 
+mod browser;
 mod contender;
 mod network;
 mod peers;
@@ -61,6 +62,10 @@ pub struct Args {
     #[arg(conflicts_with = "modes")]
     network: Option<Vec<network::Course>>,
 
+    /// Race Web Workers in Chromium against `postMessage` instead
+    #[arg(long, conflicts_with_all = ["modes", "peers", "network", "output"])]
+    browser: bool,
+
     /// Write grid.md and grid.svg, or network.md, in this directory
     #[arg(long, value_name = "DIRECTORY")]
     output: Option<PathBuf>,
@@ -82,6 +87,9 @@ pub fn main(args: &Args) -> Result<()> {
     let ranks = args.ranks();
     let crowded = ranks > cores();
     let rankwise = build_rankwise()?;
+    if args.browser {
+        return browser::main(args, &rankwise);
+    }
     let scratch = tempfile::tempdir_in(rankwise.parent().context("a program has a directory")?)?;
     if let Some(courses) = &args.network {
         return network::main(args, courses, &rankwise, scratch.path());
