@@ -33,6 +33,7 @@ pub(crate) struct StallRecord {
     episode: AtomicU64,
     vouches: AtomicU64,
     any: AtomicBool,
+    volunteers: AtomicBool,
     needs: RankSet,
     text: Note,
     /// Written by a peer: the episode that it has found hopeless, above that peer's number.
@@ -64,6 +65,12 @@ impl Endpoint {
         self.stall_record(self.number()).episode.store(0, SeqCst);
     }
 
+    /// Says whether this rank can give up its wait and go on. A deadlock that has such ranks is
+    /// told only to them.
+    pub fn volunteer(&self, volunteers: bool) {
+        self.stall_record(self.number()).volunteers.store(volunteers, SeqCst);
+    }
+
     /// The wait of rank `number`, if it is stuck.
     pub fn stall_of(&self, number: usize) -> Option<Stall> {
         let record = self.stall_record(number);
@@ -84,7 +91,9 @@ impl Endpoint {
     /// Tells each of the ranks that its wait, in the given episode, can never end.
     pub fn condemn(&self, stalls: &[(usize, u64)], verdict: &str) {
         self.stall_record(self.number()).verdict.write(verdict);
-        for &(number, episode) in stalls {
+        let volunteers = |number| self.stall_record(number).volunteers.load(SeqCst);
+        let chosen: Vec<_> = stalls.iter().copied().filter(|stall| volunteers(stall.0)).collect();
+        for &(number, episode) in if chosen.is_empty() { stalls } else { &chosen } {
             let word = episode << JUDGE_BITS | self.number() as u64;
             self.stall_record(number).condemned.store(word, SeqCst);
         }

@@ -4,6 +4,7 @@
 //! The typed API is such a front end too.
 
 mod builtin;
+mod conditions;
 mod element_type;
 mod ending;
 mod interpreter;
@@ -14,6 +15,7 @@ mod typed;
 mod view;
 
 pub use builtin::Builtin;
+pub use conditions::Condition;
 pub use element_type::{ElementType, Kind};
 pub use interpreter::{Interpreter, install};
 pub(crate) use interpreter::{interpreter, release_interpreter};

@@ -75,6 +75,18 @@ impl World {
         color: Option<usize>,
         key: usize,
     ) -> Result<Option<World>> {
+        self.divide_as(operation, color, key, true)
+    }
+
+    /// Only a group that `is_bound` to this one fails when this one is recovered.
+    #[track_caller]
+    pub(crate) fn divide_as(
+        &self,
+        operation: Operation,
+        color: Option<usize>,
+        key: usize,
+        is_bound: bool,
+    ) -> Result<Option<World>> {
         let (link, rank) = (&self.group.link, self.rank());
         let give_up = |cause| self.group.fail(no_room(Some(rank), &cause));
         let wishes =
@@ -95,7 +107,7 @@ impl World {
         let group = joined
             .transpose()
             .map_err(give_up)?
-            .map(|link| World { group: self.group.derive(link, true) });
+            .map(|link| World { group: self.group.derive(link, is_bound) });
         // A peer can fail a call that succeeds here, and the new group would wait for it for ever.
         // After one more call each peer is known to be in its group, and so to be able to leave it.
         self.barrier_in(operation).map(|()| group)

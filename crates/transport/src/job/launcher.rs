@@ -52,6 +52,11 @@ impl Job {
         Ok(Self { file, size })
     }
 
+    /// Whether a job's launcher started this process, or one of its ancestors.
+    pub fn has_launched_this_process() -> bool {
+        super::is_in_job()
+    }
+
     /// Has the ranks that start from now on keep [records](Job::records) of their calls.
     pub fn keep_records(&self, detail: Detail) {
         self.file.directory().detail.store(detail as u32, Relaxed);
