@@ -17,6 +17,7 @@ mod messages;
 mod operator;
 mod output;
 mod pending;
+mod torch;
 mod world;
 
 use pyo3::prelude::*;
@@ -50,11 +51,14 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("library_paths", gil::library_paths(module.py()))?;
     module.add_class::<messages::Envelope>()?;
     module.add_class::<pending::Pending>()?;
+    module.add_class::<torch::Subgroups>()?;
     module.add_class::<world::World>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(dlpack::mark_bfloat16, module)?)?;
     module.add_function(wrap_pyfunction!(partition, module)?)?;
     module.add_function(wrap_pyfunction!(pending::next_listener, module)?)?;
+    module.add_function(wrap_pyfunction!(torch::join_through, module)?)?;
+    module.add_function(wrap_pyfunction!(torch::refuse, module)?)?;
     module.add_function(wrap_pyfunction!(world::join, module)?)?;
     Ok(())
 }

@@ -51,7 +51,8 @@ def _ctrl_c_kills() -> Iterator[None]:
 def adopt(world: World) -> None:
     """Keeps a rank's first world until the program ends, and ends it in the same way."""
     global _hooked
-    _first_worlds[:] = [*(other for other in _first_worlds if not other.closed), world]
+    drop_closed()
+    _first_worlds.append(world)
     if _hooked:
         return
     _hooked, previous = True, sys.excepthook
@@ -68,6 +69,11 @@ def adopt(world: World) -> None:
     atexit.register(_at_exit)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_forget)
+
+
+def drop_closed() -> None:
+    """Lets go of the first worlds that have been closed, and so of their jobs' memory."""
+    _first_worlds[:] = [world for world in _first_worlds if not world.closed]
 
 
 def _is_interactive() -> bool:
