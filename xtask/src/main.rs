@@ -9,6 +9,7 @@ mod python;
 mod suites;
 mod targets;
 mod tools;
+mod torch;
 
 use std::process::ExitCode;
 

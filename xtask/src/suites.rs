@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::command::{Run, build, build_rankwise, cargo, target_directory};
-use crate::{browser, cluster, python, targets, tools};
+use crate::{browser, cluster, python, targets, tools, torch};
 
 /// Runs a suite that needs outside tools, a build of its own or much memory.
 #[derive(clap::Args)]
@@ -25,8 +25,10 @@ enum Suite {
     Examples,
     /// Real Slurm, mpiexec and torchrun, and failures across network namespaces; needs root
     Cluster,
-    /// The Python wheel, installed in a fresh environment, against NumPy
+    /// The Python wheel, installed in a fresh environment, against NumPy; then `torch`
     Python,
+    /// The wheel's back end for torch.distributed
+    Torch,
     /// The transport's protocols, in every interleaving that loom finds
     Loom,
     /// The tests that need about 9 GiB of memory
@@ -45,7 +47,9 @@ pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
             let wire = build(&["--package", "rankwise-transport", "--test", "wire"])?;
             cluster::sandbox(pytest("cluster", &["conformance", "cg"])?.env("WIRE", wire))?
         }
+        Suite::Python if arguments.is_empty() => return python::test(&[]).and(torch::test(&[])),
         Suite::Python => return python::test(arguments),
+        Suite::Torch => return torch::test(arguments),
         Suite::Loom => loom(),
         Suite::Large => large(),
         Suite::Targets => return targets::clippy(arguments),

@@ -8,6 +8,7 @@ mod plot;
 mod race;
 mod results;
 mod table;
+mod torch;
 
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ use clap::ValueEnum;
 
 use self::contender::Mode;
 use self::peers::Peer;
+pub use self::peers::confined;
 use self::race::Race;
 use self::results::Case;
 use crate::command::{Run, build_rankwise, root};
@@ -66,6 +68,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["modes", "peers", "network", "output"])]
     browser: bool,
 
+    /// Race Gloo through torch.distributed instead; with no other option, rewrites torch.md
+    #[arg(long, conflicts_with_all = ["modes", "peers", "only", "network", "browser"])]
+    torch: bool,
+
     /// Write grid.md and grid.svg, or network.md, in this directory
     #[arg(long, value_name = "DIRECTORY")]
     output: Option<PathBuf>,
@@ -91,6 +97,9 @@ pub fn main(args: &Args) -> Result<()> {
         return browser::main(args, &rankwise);
     }
     let scratch = tempfile::tempdir_in(rankwise.parent().context("a program has a directory")?)?;
+    if args.torch {
+        return torch::main(args, &rankwise);
+    }
     if let Some(courses) = &args.network {
         return network::main(args, courses, &rankwise, scratch.path());
     }
