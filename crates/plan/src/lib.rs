@@ -46,6 +46,6 @@ pub use plan::{
 };
 pub use route::Route;
 pub use schedule::{Edge, Interpreter, Order, Schedule, ScheduleError, Traversal};
-pub use select::{carry_limit, chunk_bytes, select};
+pub use select::{DIRECT_HOSTS, carry_limit, chunk_bytes, select};
 pub use tiling::{Place, SpanningTree, Tiling};
 pub use verify::{verify, verify_opening};

@@ -16,23 +16,30 @@ const LOAN_OVERHEAD: usize = 8 * KIB;
 /// A part smaller than this is not worth a stream or a loan of its own.
 const LEAST_PART: usize = 2 * KIB;
 
-/// What a post holds. Between hosts all of it is worth using, since a plan costs a round trip.
-const POST: usize = 32 * KIB;
-/// Every post goes to every host, so this is about what a group's posts may come to.
+/// What a post holds between hosts, where all of it is worth using: a plan costs another hop.
+const POST: usize = 160 * KIB;
+/// What a group's posts may come to, if they go to hosts that a plan would spare.
 const ALL_POSTS: usize = 64 * KIB;
+/// The same, if each byte takes the way that a plan would give it.
+const ADDRESSED_POSTS: usize = 384 * KIB;
+/// Among this many hosts, a post's data goes only to those that need it.
+pub const DIRECT_HOSTS: usize = 8;
 /// A few numbers cost nothing beside the terms of the call, which are posted anyway.
 const ALWAYS_CARRIED: usize = 64;
 /// From this size up a piece takes longer to cross a link than a hop adds.
 const RING_PIECE: usize = 64 * KIB;
-/// Between hosts each chunk costs system calls at both ends.
-const NETWORK_CHUNK: usize = 256 * KIB;
+/// Between hosts each chunk costs system calls at both ends. Kernels work in packets of up to 64 KiB,
+/// headers included, and this fills four of them.
+const NETWORK_CHUNK: usize = 254 * KIB;
 
 /// The most bytes of input that a rank sends in the opening exchange. If every input is that
 /// small, the call needs no plan. `lendable` says whether all peers could borrow this input.
 #[inline]
 pub fn carry_limit(collective: Collective, size: usize, hosts: usize, lendable: bool) -> usize {
     if hosts > 1 {
-        return (ALL_POSTS / size).clamp(ALWAYS_CARRIED, POST);
+        let pairwise = matches!(collective, Scatter | Gather | AllToAll) && hosts <= DIRECT_HOSTS;
+        let all = if pairwise || size == 2 { ADDRESSED_POSTS } else { ALL_POSTS };
+        return (all / size).clamp(ALWAYS_CARRIED, POST);
     }
     let overhead = if lendable { LOAN_OVERHEAD } else { PLAN_OVERHEAD };
     // Carrying a reduction has every rank combine every input, where a plan would share that out.
@@ -98,5 +105,8 @@ fn on_one_host(collective: Collective, size: usize, bytes: usize, reach: Reach) 
 /// The size of the chunks in which a portion of `bytes` is streamed in a group on so many `hosts`.
 /// Each chunk costs a signal, and the first and last do not overlap with anything.
 pub fn chunk_bytes(bytes: usize, hosts: usize) -> usize {
-    if hosts > 1 { NETWORK_CHUNK } else { (bytes / 2).clamp(32 * KIB, 64 * KIB) }
+    if hosts > 1 {
+        return NETWORK_CHUNK * (bytes / 2 / NETWORK_CHUNK).clamp(1, 2);
+    }
+    (bytes / 2).clamp(32 * KIB, 64 * KIB)
 }

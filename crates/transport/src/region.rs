@@ -20,10 +20,13 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 
-/// The posts that a member can publish in one call.
+/// The posts that a member can publish in one call. Across hosts, only the first and the last two.
 pub const ROUNDS: usize = 8;
 /// The most that a post holds, between its stamp and its length.
 pub const POST_BYTES: usize = POST_STRIDE - 2 * size_of::<u64>();
+/// In a group that spans hosts, the first post runs on over the places of this many.
+pub(crate) const LONG_POST_ROUNDS: usize = 5;
+pub(crate) const LONG_POST_BYTES: usize = POST_BYTES + (LONG_POST_ROUNDS - 1) * POST_STRIDE;
 /// The streams that can run from one member to another in one call.
 pub const LANES: usize = 32;
 
@@ -212,7 +215,7 @@ impl Region {
         let traded = member ^ (call as usize >> 1 & 1);
         let (seat, side) = (if traded < self.size() { traded } else { member }, call & 1 == 1);
         assert!(round < ROUNDS);
-        let index = 2 * round + usize::from(side);
+        let index = usize::from(side) * ROUNDS + round;
         let offset = self.seat_offset(seat) + Offsets::POSTS + index * POST_STRIDE;
         // SAFETY: a post opens with its stamp.
         (unsafe { self.at(offset) }, self.base.wrapping_add(offset + size_of::<AtomicU64>()))

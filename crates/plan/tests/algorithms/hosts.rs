@@ -72,8 +72,12 @@ fn the_verifier_refuses_what_works_only_on_one_host() {
 
 #[test]
 fn posts_shrink_as_the_group_grows() {
-    let limits = [2, 4, 64, 1024, 4096].map(|size| carry_limit(Collective::Gather, size, 2, true));
-    assert_eq!(limits, [32 << 10, 16 << 10, 1 << 10, 64, 64]);
+    let limits =
+        |call, hosts| [16, 64, 1024, 4096].map(|size| carry_limit(call, size, hosts, true));
+    assert_eq!(limits(Collective::AllGather, 2), [4 << 10, 1 << 10, 64, 64]);
+    assert_eq!(limits(Collective::Gather, 8), [24 << 10, 6 << 10, 384, 96]);
+    assert_eq!(limits(Collective::Gather, 9), limits(Collective::AllGather, 9));
+    assert_eq!(carry_limit(Collective::AllReduce, 2, 2, true), 160 << 10);
 }
 
 #[test]

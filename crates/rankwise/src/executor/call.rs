@@ -138,7 +138,7 @@ impl<'r, 'a> Call<'r, 'a> {
     /// The index of the current round's posts.
     #[inline]
     fn post_index(&self, member: &Member) -> usize {
-        self.round + if self.stage == Stage::Opening { 0 } else { member.rounds.len() }
+        self.round + if self.stage == Stage::Opening { 0 } else { STATEMENT - member.rounds.len() }
     }
 
     #[inline]

@@ -3,9 +3,15 @@
 use super::Member;
 use super::port::Port;
 use super::terms::{Form, Head, OPEN, Post, Terms, flag};
-use crate::raw::{Destination, MAX_DIMENSIONS, Request, View};
+use crate::raw::{Collective, Destination, MAX_DIMENSIONS, Request, View};
 use rankwise_plan::{carry_limit, partition};
 use rankwise_transport::Link;
+use std::ops::Range;
+
+/// A shorter input shares a packet with the terms, wherever it goes.
+const ADDRESSED: usize = 512;
+
+const _: () = assert!(rankwise_plan::DIRECT_HOSTS == rankwise_transport::DIRECT_HOSTS);
 
 /// What is wrong with a rank's arguments.
 pub(super) type Complaint = Box<str>;
@@ -174,20 +180,32 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
         link.measure(call, 0, words * size_of::<u64>());
         let size = request.moved_size(element);
         let bytes = input.len.saturating_mul(size);
-        let limit =
-            |lendable| carry_limit(request.collective, link.size(), link.host_count(), lendable);
+        // Pieces that do not lie one after another all go to every host, as an all-gather's do.
+        let scattered =
+            request.collective.splits() && !splits_in_order(request) && link.spans_hosts();
+        let like = if scattered { Collective::AllGather } else { request.collective };
+        let limit = |lendable| carry_limit(like, link.size(), link.host_count(), lendable);
         let small = bytes <= limit(true)
             || (bytes <= limit(false) && !member.transfer.is_lendable(link, input));
         // Later rounds carry partial results, which may be twice as wide.
         let growth = if member.rounds.len() > 1 && request.kernel.is_some() { 2 } else { 1 };
         let free = member.tuning.carry && !member.transfer.is_routed(request);
-        if !(small && free && Post::holds(words, bytes * growth)) {
+        if !(small && free && Post::holds(link.first_post_bytes(), words, bytes * growth)) {
             flags = 0;
         } else if bytes > 0 {
-            let (port, _) = Port::of(input, size, None, false, &mut member.layouts[0]);
-            // SAFETY: the post has room, and the input has that many bytes.
-            unsafe { port.read(post.payload(words, bytes), bytes) };
-            link.measure(call, 0, post.payload(words, bytes).addr() + bytes - post.0.addr());
+            let start = post.payload(words, bytes).addr() - post.0.addr();
+            link.measure(call, 0, start + bytes);
+            // A rank reads a packed input of its own where it lies, and never in its post.
+            let packed = input.strides().is_none().then_some(input.start.cast_const());
+            let range = |member| needed(link, request, input, bytes, member);
+            // SAFETY: the post has room, and the input has that many bytes. Even in place they stay
+            // as they are until the opening exchange is over.
+            unsafe {
+                if !(bytes >= ADDRESSED && link.address(call, start, packed, range)) {
+                    let (port, _) = Port::of(input, size, None, false, &mut member.layouts[0]);
+                    port.read(post.payload(words, bytes), bytes);
+                }
+            }
         }
         // Inputs of one size are all carried or all not, so the other flags will not be needed.
         if flags != 0 && !request.collective.joins() {
@@ -195,4 +213,28 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
         }
     }
     flags | member.transfer.abilities(link, request)
+}
+
+#[inline]
+fn splits_in_order(request: &Request) -> bool {
+    request.collective.splits() && request.split_axis == 0 && !request.chosen
+}
+
+/// Those of the `bytes` of this rank's carried input that `member` reads.
+fn needed(
+    link: &Link,
+    request: &Request,
+    input: &View,
+    bytes: usize,
+    member: usize,
+) -> Range<usize> {
+    if !request.collective.gives_to(member, request.root) {
+        0..0
+    } else if splits_in_order(request) {
+        let (rows, row) =
+            (partition(input.shape()[0], link.size(), member), bytes / input.shape()[0]);
+        rows.start * row..rows.end * row
+    } else {
+        0..bytes
+    }
 }

@@ -36,10 +36,18 @@ impl Steps<'_> {
                 }
             }
         }
-        // A copy within this rank keeps nobody waiting, so it fills the pauses of the other steps.
+        moved || self.copy_locally()
+    }
+
+    /// A copy within this rank keeps nobody waiting, so it fills the pauses of the other steps.
+    fn copy_locally(&mut self) -> bool {
+        let moved = (0..self.plan.steps.len())
+            .any(|index| self.bindings.tasks[index].local && self.run_chunk(index).is_some());
+        if moved {
+            // The pause ends only when this rank takes in what other hosts have sent.
+            self.link.poll(None);
+        }
         moved
-            || (0..self.plan.steps.len())
-                .any(|index| self.bindings.tasks[index].local && self.run_chunk(index).is_some())
     }
 
     /// `None` if the step is done or must wait.

@@ -140,10 +140,10 @@ impl Post {
         self.0.wrapping_add(start - STAMP)
     }
 
-    /// Whether a post has room for so much.
+    /// Whether a post of `room` bytes can take so much.
     #[inline]
-    pub fn holds(words: usize, bytes: usize) -> bool {
-        words * WORD + LINE + bytes <= rankwise_transport::POST_BYTES
+    pub fn holds(room: usize, words: usize, bytes: usize) -> bool {
+        words * WORD + LINE + bytes <= room
     }
 }
 

@@ -6,7 +6,7 @@ use crate::group::Group;
 use crate::raw::{ElementType, MAX_DIMENSIONS, Site, View};
 use crate::waiting::{Lane, Progress, Task};
 use crate::{Error, ErrorKind, Result};
-use rankwise_transport::{BODY_BYTES, Link, Needs, Outbox};
+use rankwise_transport::{BODY_BYTES, FAR_BODY_BYTES, Link, Needs, Outbox};
 use std::time::Duration;
 
 /// A sender whose queue is full waits this long for the receiver before it takes more memory.
@@ -111,7 +111,7 @@ impl<'a> Send<'a> {
 
     fn offer(&mut self, link: &Link) -> Option<()> {
         let size = self.element.map_or(1, |element| element.size);
-        let source = Port::of(&self.view, size, None, false, &mut Layout::default()).0.address()?;
+        let source = packed(&self.view, size)?;
         let (shape, mut office) = (self.view.shape(), self.group.office());
         let outgoing = &mut office.outgoing[self.to];
         // With no later send started, none is waiting for this one to end.
@@ -153,29 +153,41 @@ impl<'a> Send<'a> {
         let shape = self.view.shape();
         let inline = self.charged && !self.sealed && Envelope::is_inline(shape.len(), self.bytes);
         let preamble = if self.sealed { 0 } else { Envelope::preamble(shape.len()) };
-        // Each record to another host costs a system call.
-        let least = if link.is_far(self.to) { BODY_BYTES } else { LEAST_CHUNK };
-        let chunk = (self.bytes / 8).clamp(least, BODY_BYTES) / 64 * 64 - preamble;
-        let length = if self.charged { chunk.min(self.bytes - self.sent) } else { 0 };
-        let body = if inline { 0 } else { preamble + length };
+        let size = self.element.map_or(1, |element| element.size);
+        // Each record to another host costs a system call, and packed bytes need no copy first.
+        let far = link.is_far(self.to);
+        let straight = if far && !inline { packed(&self.view, size) } else { None };
+        let most = match straight {
+            Some(_) => FAR_BODY_BYTES,
+            None if far => BODY_BYTES,
+            None => (self.bytes / 8).clamp(LEAST_CHUNK, BODY_BYTES) / 64 * 64,
+        };
+        let length = if self.charged { (most - preamble).min(self.bytes - self.sent) } else { 0 };
+        let copied = if straight.is_some() { 0 } else { length };
+        let body = if inline { 0 } else { preamble + copied };
         let spill = self.impatient && !granted;
         let Some(record) =
             outbox.reserve(link, body, spill).map_err(|cause| no_room(link, &cause))?
         else {
             return Ok(false);
         };
-        let size = self.element.map_or(1, |element| element.size);
         // SAFETY: the record has room for the preamble and the data, and the view has the data.
         unsafe {
             // The receiver polls the label's line, so that is written last and all at once.
             let data =
                 if self.sealed { record.body } else { Envelope::data(record, shape.len(), inline) };
-            load(&self.view, size, self.sent, data, length);
+            load(&self.view, size, self.sent, data, copied);
             if !self.sealed {
                 Envelope::seal(record, self.tag, self.element, shape, inline);
             }
         }
-        outbox.send(link, record);
+        match straight.filter(|_| length > 0) {
+            // SAFETY: the view has that many bytes left, which nothing writes.
+            Some(start) => outbox.send_with(link, record, unsafe {
+                std::slice::from_raw_parts(start.add(self.sent), length)
+            }),
+            None => outbox.send(link, record),
+        }
         (self.sealed, self.sent) = (true, self.sent + length);
         (self.impatient, self.owes_wake) = (false, true);
         Ok(true)
@@ -195,6 +207,11 @@ impl<'a> Send<'a> {
         }
         Ok(moved)
     }
+}
+
+/// Where the bytes of `view` lie, if they are adjacent and in order.
+fn packed(view: &View, size: usize) -> Option<*mut u8> {
+    Port::of(view, size, None, false, &mut Layout::default()).0.address()
 }
 
 /// Copies `length` bytes of `view`, whose elements have this `size`, from `offset` on.

@@ -101,6 +101,23 @@ fn ranks_on_different_sides_of_the_carry_limit() {
     }
 }
 
+/// A host gets only the parts of a post that its ranks need, unless it passes posts on.
+#[test]
+fn the_longest_posts_between_hosts() {
+    for hosts in [&[0, 1][..], &[0, 0, 1], &[0, 1, 2, 0, 1, 1, 0], &[0, 1, 2, 3, 4, 5, 6, 7, 8]] {
+        run(Setup::Hosts(hosts, 1), |world| {
+            let (size, count) = (world.size(), *hosts.iter().max().unwrap() as usize + 1);
+            for (seed, collective) in Collective::ALL.repeat(4).into_iter().enumerate() {
+                let most = carry_limit(collective, size, count, false) / WORD;
+                let length = [most, most + 1, most / 3, 67][seed / Collective::ALL.len()];
+                let trial = Trial::of_lists(collective, size, length, Memory::Private);
+                Trial { seed, root: seed % size, ..trial }.check::<u64>(world)?;
+            }
+            Ok(())
+        });
+    }
+}
+
 #[test]
 fn an_opening_exchange_of_three_rounds() {
     run(Setup::Threads(259), |world| {

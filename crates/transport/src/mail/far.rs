@@ -5,11 +5,15 @@ use super::{BODY_BYTES, LABEL_BYTES, Record, open_queue};
 use crate::link::Link;
 use crate::network::{Frame, Kind};
 use crate::region::Region;
+use crate::wire::FRAME_BYTES;
 use std::io;
 
 /// A writer waits, if it has the patience, while this much has yet to leave its process.
-const BACKLOG: usize = 4 * BODY_BYTES;
+const BACKLOG: usize = FRAME_BYTES;
 const LINE: usize = 64;
+/// The most that a record for another host carries, with what [follows](super::Outbox::send_with) it.
+/// With its headers it then fills eight of a kernel's packets.
+pub const FAR_BODY_BYTES: usize = FRAME_BYTES - (4 << 10);
 
 /// A writer on another host hears of what has been received in steps of this many bytes. What it
 /// has not heard of, from all its readers, is a small part of its limit.
@@ -44,9 +48,9 @@ impl Parcel {
         })
     }
 
-    pub fn send(&self, link: &Link, reader: usize, record: Record) {
+    pub fn send(&self, link: &Link, reader: usize, record: Record, more: &[u8]) {
         let far = link.way_to(reader).expect("it is far");
-        far.send(reader, Frame::new(Kind::Mail), &self.0[..LINE + record.length]);
+        far.send_joined(reader, Frame::new(Kind::Mail), [&self.0[..LINE + record.length], more]);
     }
 }
 
@@ -61,21 +65,25 @@ impl Feed {
 
     pub fn push(&mut self, region: &Region, parcel: &[u8]) -> io::Result<()> {
         let Some(ring) = &mut self.0 else { return Ok(()) };
-        let whole = parcel.split_at_checked(LINE).filter(|(_, body)| body.len() <= BODY_BYTES);
-        let (label, body) = whole.ok_or(io::ErrorKind::InvalidData)?;
-        let record = match ring.reserve(body.len()) {
-            Some(record) => record,
-            None => ring
-                .succeed(region.host(), true)
-                .map(|()| ring.reserve(body.len()).expect("it is empty"))?,
-        };
-        // SAFETY: the record has room for both.
-        unsafe {
-            record.body.copy_from_nonoverlapping(body.as_ptr(), body.len());
-            record.label.copy_from_nonoverlapping(label.as_ptr(), LABEL_BYTES);
+        let (label, mut rest) = parcel.split_at_checked(LINE).ok_or(io::ErrorKind::InvalidData)?;
+        loop {
+            let body = rest.split_off(..rest.len().min(BODY_BYTES)).expect("it has that many");
+            let record = match ring.reserve(body.len()) {
+                Some(record) => record,
+                None => ring
+                    .succeed(region.host(), true)
+                    .map(|()| ring.reserve(body.len()).expect("it is empty"))?,
+            };
+            // SAFETY: the record has room for both.
+            unsafe {
+                record.body.copy_from_nonoverlapping(body.as_ptr(), body.len());
+                record.label.copy_from_nonoverlapping(label.as_ptr(), LABEL_BYTES);
+            }
+            ring.publish(record);
+            if rest.is_empty() {
+                return Ok(());
+            }
         }
-        ring.publish(record);
-        Ok(())
     }
 
     /// Drops all later records, so that the reader never sees a queue with a gap.

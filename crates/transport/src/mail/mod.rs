@@ -15,6 +15,7 @@ use crate::network::{Frame, Kind};
 use crate::platform::AtomicU64;
 use crate::protocol::Status;
 use crate::region::{Line, Region};
+pub use far::FAR_BODY_BYTES;
 pub(crate) use far::Feed;
 use far::Parcel;
 use ledger::Account;
@@ -120,9 +121,16 @@ impl Outbox {
     pub fn send(&mut self, link: &Link, record: Record) {
         match &mut self.way {
             Way::Near(ring) => ring.publish(record),
-            Way::Far(parcel) => parcel.send(link, self.reader, record),
+            Way::Far(parcel) => parcel.send(link, self.reader, record, &[]),
         }
         link.nudge(self.reader);
+    }
+
+    /// [`Outbox::send`] to another host, with `more` after the body and [`FAR_BODY_BYTES`] in all at
+    /// most. The reader gets that in as many records as it fills, and only the first label counts.
+    pub fn send_with(&mut self, link: &Link, record: Record, more: &[u8]) {
+        let Way::Far(parcel) = &self.way else { panic!("the reader is on this host") };
+        parcel.send(link, self.reader, record, more);
     }
 
     /// Starts taking the cache lines that a body of `bytes` would be written to next.

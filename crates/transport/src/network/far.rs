@@ -2,15 +2,15 @@
 
 use super::frame::NO_LANE;
 use super::recovery::Stage;
-use super::relay::{self, Relay};
+use super::relay::Relay;
 use super::switchboard::{Roll, Route};
 use super::{Core, Frame, Kind, Network, User};
 use crate::departure::Departure;
 use crate::link::Link;
 use crate::platform::{MIRRORED, measure_post};
 use crate::protocol::Status;
-use crate::region::{POST_BYTES, Region};
-use crate::wire::FRAME_BYTES;
+use crate::region::Region;
+use crate::wire::{Body, FRAME_BYTES};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -101,8 +101,12 @@ impl Far {
 
     /// Sends `frame` from this member to member `to`.
     pub fn send(&self, to: usize, frame: Frame, body: &[u8]) {
+        self.send_joined(to, frame, [body, &[]]);
+    }
+
+    pub fn send_joined(&self, to: usize, frame: Frame, body: Body) {
         let frame = Frame { group: self.roll.id, from: self.rank, to, ..frame };
-        self.core().send(self.roll.processes[to], frame, body);
+        self.core().send_joined(self.roll.processes[to], frame, body);
     }
 
     /// Sends `frame` from this member to each process that has far members and is `wanted`.
@@ -253,9 +257,7 @@ impl Link {
         if MIRRORED {
             measure_post(self.region.post_of(self.rank(), call, round).0, bytes);
         } else if self.spans_hosts() {
-            assert!(bytes <= POST_BYTES);
-            // SAFETY: the post is this member's, and is not yet published.
-            unsafe { relay::length(self.draft(self.rank(), call, round)).write(bytes as u64) };
+            self.measure_far(call, round, bytes);
         }
     }
 

@@ -15,7 +15,7 @@ macro_rules! kinds {
 }
 
 kinds! {
-    /// Posts of call `number` and round `index`: for each, a preface and the bytes.
+    /// Posts of call `number` and round `index`: fragments, each with its preface.
     Posts,
     /// Bytes at offset `first` of the writer's staging. Then, unless `second` is zero, outlet
     /// `index` has sent that many chunks in call `number`.
@@ -25,7 +25,7 @@ kinds! {
     /// Chunk `number` of a duplex, for the slot at offset `first` of the sender's staging or, if
     /// `index` is 1, of the receiver's.
     Trade,
-    /// A record: its label, and its body from the next cache line on.
+    /// A record: its label, and its body from the next cache line on, which may be several records' worth.
     Mail,
     /// The charges of the messages received come to `number`.
     Credit,

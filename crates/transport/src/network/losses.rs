@@ -31,7 +31,7 @@ impl Lost {
     pub fn departure(&self) -> Departure {
         match self.loss {
             Loss::Closed | Loss::Refused => Departure::Finished,
-            Loss::Broken => Departure::Failed(format!("was killed or crashed{}", self.detail)),
+            Loss::Broken => Departure::Failed(Departure::UNEXPLAINED.to_owned() + &self.detail),
             Loss::Silent => {
                 Departure::Failed(format!("is on a host that does not answer{}", self.detail))
             }
@@ -46,7 +46,7 @@ pub(super) struct Losses {
     watched: Option<u32>,
     /// Losses that the wire has just reported.
     fresh: Vec<(u32, Loss)>,
-    /// Whether the watched process may have changed.
+    /// Whether a loss has been recorded since the last errands.
     stale: bool,
 }
 
@@ -100,7 +100,7 @@ impl Losses {
         self.stale || !self.fresh.is_empty()
     }
 
-    /// Spreads the news, and watches the next process that is left.
+    /// Spreads the news, cuts off the silent, and watches the next process that is left.
     pub fn run_errands(&mut self, wire: &mut dyn Wire) {
         for (process, loss) in std::mem::take(&mut self.fresh) {
             let news = self.lost[process as usize].is_none() && loss != Loss::Closed;
@@ -110,11 +110,13 @@ impl Losses {
                 let head = notice(process, loss).to_head();
                 self.others()
                     .filter(|&other| other != process)
-                    .for_each(|other| wire.send(other as usize, &head, detail.as_bytes()));
+                    .for_each(|other| wire.send(other as usize, &head, [detail.as_bytes(), &[]]));
             }
             self.record(process, loss, &detail);
         }
         if std::mem::take(&mut self.stale) {
+            let all = 0..self.hosts.len() as u32;
+            all.filter(|&process| self.is_cut_off(process)).for_each(|p| wire.shun(p as usize));
             let next = self.others().next();
             self.watched = next;
             self.watched.inspect(|&process| wire.watch(process as usize));

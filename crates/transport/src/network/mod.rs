@@ -8,6 +8,7 @@
 //! A process has one [`Wire`] in a job. Ranks that wait poll it themselves. One thread takes over whenever
 //! they sleep or compute, so that frames keep moving and failures are noticed.
 
+mod bundle;
 mod counter;
 mod far;
 mod frame;
@@ -17,10 +18,11 @@ mod relay;
 mod switchboard;
 
 use crate::threads::WIRE_THREAD;
-use crate::wire::Wire;
+use crate::wire::{Body, Wire};
 pub use counter::FarCounter;
 pub(crate) use far::Far;
 pub(crate) use frame::{Frame, Kind};
+pub use relay::RADIX as DIRECT_HOSTS;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -45,7 +47,11 @@ pub(crate) struct Core {
 
 impl Core {
     fn send(&mut self, process: u32, frame: Frame, body: &[u8]) {
-        if let Some(wire) = self.wire.as_mut().filter(|_| !self.board.losses.is_cut_off(process)) {
+        self.send_joined(process, frame, [body, &[]]);
+    }
+
+    fn send_joined(&mut self, process: u32, frame: Frame, body: Body) {
+        if let Some(wire) = &mut self.wire {
             wire.send(process as usize, &frame.to_head(), body);
         }
     }

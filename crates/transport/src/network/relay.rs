@@ -3,19 +3,31 @@
 //! Each host's first member does it. In stage `s` it holds the posts of the `RADIX^s` hosts up to
 //! its own, round a ring, and sends them to `RADIX - 1` hosts further on. So up to `RADIX` hosts need
 //! one hop, and each post enters each host once. The other members see all posts in their own
-//! host's memory, as though the group had one host.
+//! host's memory, as though the group had one host. With one hop, a host gets only those parts of a
+//! post that are [addressed](Link::address) to its members.
 
+use super::bundle::{Bundle, docket, room};
 use super::switchboard::Roll;
 use super::{Core, Frame, Kind};
-use crate::region::{POST_BYTES, ROUNDS};
-use crate::wire::FRAME_BYTES;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use crate::link::Link;
+use crate::region::{LONG_POST_BYTES, POST_BYTES};
+use crate::wire::Body;
+use std::ops::Range;
+use std::sync::atomic::Ordering::Acquire;
 
-const RADIX: usize = 8;
+/// Among this many hosts, a post goes straight from its own to each other.
+pub const RADIX: usize = 8;
+
+/// A host to send to.
+struct Target {
+    process: u32,
+    members: Vec<usize>,
+    /// How many posts it gets, of the members in order.
+    posts: usize,
+}
 
 struct Stage {
-    /// Each process to send to, and how many of the members in order it gets.
-    targets: Vec<(u32, usize)>,
+    targets: Vec<Target>,
     /// For each member that any target gets, whether its post has gone.
     sent: Vec<bool>,
     /// All members before this one have posted.
@@ -28,7 +40,7 @@ pub(super) struct Relay {
     stages: Vec<Stage>,
     /// The call and round that the stages are about.
     current: (u64, usize),
-    bundle: Vec<u8>,
+    bundle: Bundle,
 }
 
 impl Relay {
@@ -47,13 +59,15 @@ impl Relay {
         let stage = |stride: usize| {
             let distances = (stride..count).step_by(stride).take(RADIX - 1);
             let target = |far: usize| {
-                (processes[ring[(own + far) % count][0]], behind(stride.min(count - far)).count())
+                let members = ring[(own + far) % count].clone();
+                let posts = behind(stride.min(count - far)).count();
+                Target { process: processes[members[0]], members, posts }
             };
             let targets: Vec<_> = distances.map(target).collect();
-            Stage { sent: vec![false; targets[0].1], targets, ready: 0 }
+            Stage { sent: vec![false; targets[0].posts], targets, ready: 0 }
         };
         let (order, stages) = (behind(count).copied().collect(), strides.map(stage).collect());
-        Some(Self { order, stages, current: (0, 0), bundle: Vec::new() })
+        Some(Self { order, stages, current: (0, 0), bundle: Bundle::default() })
     }
 
     /// Sends each stage's posts once they are all here or, if `impatient`, those that are: the
@@ -89,68 +103,70 @@ impl Relay {
                 .collect();
             due.iter().for_each(|&index| sent[index] = true);
             let mut core = core();
-            for &(process, limit) in &*targets {
-                let mut due = due.iter().take_while(|&&index| index < limit).peekable();
-                while due.peek().is_some() {
-                    self.bundle.clear();
-                    while let Some(&index) = due.next_if(|_| {
-                        self.bundle.len() + size_of::<Preface>() + POST_BYTES <= FRAME_BYTES
-                    }) {
-                        pack(roll, self.order[index], call, round, &mut self.bundle);
-                    }
-                    core.send(process, frame, &self.bundle);
+            for Target { process, members, posts } in &*targets {
+                let send = &mut |body: Body| core.send_joined(*process, frame, body);
+                for &index in due.iter().take_while(|&index| index < posts) {
+                    self.bundle.add(&roll.region, (self.order[index], call, round), members, send);
                 }
+                self.bundle.flush(send);
             }
         }
     }
 }
 
-/// Comes before each post in a bundle.
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-struct Preface {
-    member: u32,
-    bytes: u32,
-    /// Zero unless calls are recorded, and then all hosts are one machine with one clock.
-    arrival: u64,
-}
-
-fn pack(roll: &Roll, member: usize, call: u64, round: usize, bundle: &mut Vec<u8>) {
-    let (_, bytes) = roll.region.post_of(member, call, round);
-    // SAFETY: the post is published, with its length.
-    let post = unsafe { std::slice::from_raw_parts(bytes, length(bytes).read() as usize) };
-    let arrival = roll.region.seat(member).arrival(call).load(Relaxed);
-    bundle.extend(bytemuck::bytes_of(&Preface {
-        member: member as u32,
-        bytes: post.len() as u32,
-        arrival,
-    }));
-    bundle.extend(post);
-}
-
-/// Where a post's length is kept, in a group that spans hosts.
-pub(super) fn length(post: *mut u8) -> *mut u64 {
-    post.wrapping_add(POST_BYTES).cast()
-}
-
-/// Publishes the posts in a bundle.
-pub(super) fn unpack(roll: &Roll, call: u64, round: usize, mut bundle: &[u8]) -> Option<()> {
-    while let Some((preface, rest)) = bundle.split_at_checked(size_of::<Preface>()) {
-        let Preface { member, bytes, arrival } = bytemuck::pod_read_unaligned(preface);
-        let (member, bytes) = (member as usize, bytes as usize);
-        let (post, rest) = rest.split_at_checked(bytes)?;
-        (round < ROUNDS && bytes <= POST_BYTES && *roll.is_far.get(member)?).then_some(())?;
-        let (stamp, place) = roll.region.post_of(member, call, round);
-        // SAFETY: it fits, and nobody here reads the post until it has its stamp.
-        unsafe {
-            place.copy_from_nonoverlapping(post.as_ptr(), bytes);
-            length(place).write(bytes as u64);
-        }
-        roll.region.seat(member).arrival(call).store(arrival, Relaxed);
-        stamp.store(call, Release);
-        bundle = rest;
+impl Link {
+    /// The most that a member's first post in a call holds.
+    #[inline]
+    pub fn first_post_bytes(&self) -> usize {
+        if self.spans_hosts() { LONG_POST_BYTES } else { POST_BYTES }
     }
-    Some(())
+
+    /// [`Link::measure`] in a group that spans hosts.
+    pub(super) fn measure_far(&self, call: u64, round: usize, bytes: usize) {
+        assert!(room(round).is_some_and(|room| bytes <= room));
+        let docket = docket(&self.region, self.rank(), call);
+        // SAFETY: the post is this member's, and is not yet published.
+        unsafe {
+            (*docket).lengths[round] = bytes as u32;
+            if round == 0 {
+                (*docket).addressed = 0;
+            }
+        }
+    }
+
+    /// Says that of this member's first post, which has been measured, all need the bytes before
+    /// `start`, and each member only its `range` of those from there on. The ranges that are not
+    /// empty never go backwards. What no member on a host needs may not reach it.
+    ///
+    /// True if those bytes will be sent from `source`, and so need not be put in the post.
+    ///
+    /// # Safety
+    ///
+    /// A `source` has the same bytes for as long as this member calls [`Link::relay`] for the post.
+    pub unsafe fn address(
+        &self,
+        call: u64,
+        start: usize,
+        source: Option<*const u8>,
+        range: impl Fn(usize) -> Range<usize>,
+    ) -> bool {
+        let Some(far) = self.far().filter(|far| far.hosts <= RADIX) else { return false };
+        // Another member on this host would read the post, or relay it.
+        let source = source.filter(|_| far.roll.near.len() == 1);
+        let docket = docket(&self.region, self.rank(), call);
+        // SAFETY: the post is this member's, and is not yet published.
+        unsafe {
+            let length = (*docket).lengths[0] as usize;
+            for member in 0..self.size() {
+                let Range { start: first, end } = range(member);
+                assert!(first <= end && start + end <= length);
+                (*docket).ranges[member] = [start + first, start + end].map(|at| at as u32);
+            }
+            ((*docket).lengths[0], (*docket).addressed) = (start as u32, 1);
+            (*docket).source = source.unwrap_or_default();
+        }
+        source.is_some()
+    }
 }
 
 #[cfg(test)]
@@ -175,7 +191,9 @@ mod tests {
             for stage in 0..relays[0].stages.len() {
                 let before = held.clone();
                 for relay in &relays {
-                    for &(target, limit) in &relay.stages[stage].targets {
+                    for &Target { process: target, posts: limit, .. } in
+                        &relay.stages[stage].targets
+                    {
                         assert!(
                             relay.order[..limit]
                                 .iter()

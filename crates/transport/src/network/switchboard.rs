@@ -4,7 +4,7 @@
 
 use super::frame::NO_LANE;
 use super::losses::{GRACE, Losses};
-use super::{Frame, Kind, relay};
+use super::{Frame, Kind, bundle};
 use crate::departure::Departure;
 use crate::duplex;
 use crate::mail::Feed;
@@ -124,7 +124,7 @@ impl Switchboard {
     /// Does what needs the wire, which was busy while it delivered.
     pub fn run_errands(&mut self, wire: &mut dyn Wire) {
         for (process, frame, body) in self.replies.drain(..) {
-            wire.send(process as usize, &frame.to_head(), &body);
+            wire.send(process as usize, &frame.to_head(), [&body, &[]]);
         }
         self.losses.run_errands(wire);
         if std::mem::take(&mut self.choked) {
@@ -193,7 +193,7 @@ impl Route {
         let region = &self.roll.region;
         let outlet = || Some(index).filter(|&outlet| outlet < region::outlets(region.size()));
         match frame.kind {
-            Kind::Posts => relay::unpack(&self.roll, number, index, body)?,
+            Kind::Posts => bundle::unpack(&self.roll, number, index, body)?,
             Kind::Chunk => {
                 (first as usize + body.len() <= region::staging_bytes(region.size()))
                     .then_some(())?;

@@ -13,8 +13,17 @@ use std::time::Duration;
 /// The part of a frame that says what it is. A wire does not look into it.
 pub type Head = [u8; 32];
 
+/// The body of a frame on its way out, in two parts that arrive as one. So a few bytes can be put
+/// before a user's array without copying it.
+pub type Body<'a> = [&'a [u8]; 2];
+
+#[cfg(any(unix, windows))]
+fn length_of([front, back]: Body) -> usize {
+    front.len() + back.len()
+}
+
 /// The most that a frame's body holds.
-pub const FRAME_BYTES: usize = 256 << 10;
+pub const FRAME_BYTES: usize = 512 << 10;
 
 /// Why nothing more will come from a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +56,7 @@ pub trait Readiness: Send + Sync {
 /// One process's end. Only [`Wire::close`] may block.
 pub trait Wire: Send {
     /// Sends a frame, and connects first if need be. What cannot go at once is copied and queued.
-    fn send(&mut self, to: usize, head: &Head, body: &[u8]);
+    fn send(&mut self, to: usize, head: &Head, body: Body);
 
     /// Makes sure that the loss of `process` will be noticed, though nothing is sent to it.
     fn watch(&mut self, process: usize);

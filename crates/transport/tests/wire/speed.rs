@@ -50,7 +50,7 @@ fn time_wire(wire: &mut dyn Wire, process: usize, bytes: usize) {
                     while wire.backlog(peer) > 2 * frame {
                         wire.poll(Some(peer), &mut Filling(&mut []));
                     }
-                    wire.send(peer, &[0; 32], body);
+                    wire.send(peer, &[0; 32], [body, &[]]);
                 }
             } else {
                 let mut rest = Filling(message);

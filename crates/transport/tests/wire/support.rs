@@ -83,7 +83,7 @@ impl End {
     pub fn send(&mut self, to: usize, bytes: usize) {
         let index = self.sent.entry(to).or_default();
         let (head, body) = frame(*index, bytes);
-        self.wire.send(to, &head, body);
+        self.wire.send(to, &head, body.split_at(body.len() % 100).into());
         *index += 1;
     }
 

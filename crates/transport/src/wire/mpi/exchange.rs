@@ -5,7 +5,7 @@
 
 use super::abi::{Api, Communicator, Outcome};
 use super::parcel::{Channel, Content, Parcel};
-use crate::wire::{Discard, Head, Loss, Sink};
+use crate::wire::{Body, Discard, Head, Loss, Sink};
 use std::collections::VecDeque;
 
 /// The most frames that MPI holds for one peer, and that are being received from all of them.
@@ -81,14 +81,14 @@ impl Exchange {
             .collect())
     }
 
-    pub fn send(&mut self, to: usize, head: &Head, body: &[u8]) {
+    pub fn send(&mut self, to: usize, head: &Head, body: Body) {
         self.peers[to].known = true;
         if self.left.is_none() && self.peers[to].lost.is_none() {
             self.enqueue(to, Content::Frame(head, body));
         }
     }
 
-    fn enqueue(&mut self, to: usize, content: Content) {
+    fn enqueue(&mut self, to: usize, content: Content<Body>) {
         let mut parcel = self.spare_outgoing.pop().unwrap_or_default();
         parcel.pack(content);
         let peer = &mut self.peers[to];

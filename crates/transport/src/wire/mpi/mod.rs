@@ -12,7 +12,7 @@ mod session;
 
 pub(crate) use library::loaded;
 
-use super::{Discard, FRAME_BYTES, Head, Loss, Readiness, Sink, Wire};
+use super::{Body, Discard, FRAME_BYTES, Head, Loss, Readiness, Sink, Wire, length_of};
 use exchange::Exchange;
 use std::io;
 use std::sync::Arc;
@@ -60,8 +60,8 @@ impl Mpi {
 }
 
 impl Wire for Mpi {
-    fn send(&mut self, to: usize, head: &Head, body: &[u8]) {
-        assert!(body.len() <= FRAME_BYTES, "no such frame can be sent");
+    fn send(&mut self, to: usize, head: &Head, body: Body) {
+        assert!(length_of(body) <= FRAME_BYTES, "no such frame can be sent");
         self.with(|exchange| exchange.send(to, head, body));
     }
 

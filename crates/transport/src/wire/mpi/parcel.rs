@@ -5,7 +5,7 @@
 //! source for the rest, each into its place, so the body is whole without another copy.
 
 use super::abi::{Api, Communicator, Outcome, Request};
-use crate::wire::{FRAME_BYTES, Head, Loss};
+use crate::wire::{Body, FRAME_BYTES, Head, Loss, length_of};
 use std::ffi::c_int;
 use std::ops::Range;
 
@@ -26,8 +26,8 @@ pub struct Channel {
     pub on: Communicator,
 }
 
-pub enum Content<'a> {
-    Frame(&'a Head, &'a [u8]),
+pub enum Content<'a, B> {
+    Frame(&'a Head, B),
     Goodbye(Loss),
 }
 
@@ -43,21 +43,21 @@ impl Parcel {
         self.buffer.len()
     }
 
-    pub fn pack(&mut self, content: Content) {
+    pub fn pack(&mut self, content: Content<Body>) {
         assert!(self.requests.is_empty());
         let (length, head, body) = match content {
-            Content::Frame(head, body) => (body.len() as u64, head, body),
-            Content::Goodbye(Loss::Closed) => (CLOSED, &[0; _], &[][..]),
-            Content::Goodbye(_) => (BROKEN, &[0; _], &[][..]),
+            Content::Frame(head, body) => (length_of(body) as u64, head, body),
+            Content::Goodbye(Loss::Closed) => (CLOSED, &[0; _], Body::default()),
+            Content::Goodbye(_) => (BROKEN, &[0; _], Body::default()),
         };
         self.buffer.clear();
-        self.buffer.reserve_exact(PREFIX_BYTES + body.len());
-        for part in [&length.to_le_bytes()[..], head, body] {
+        self.buffer.reserve_exact(PREFIX_BYTES + length_of(body));
+        for part in [&length.to_le_bytes()[..], head, body[0], body[1]] {
             self.buffer.extend_from_slice(part);
         }
     }
 
-    pub fn unpack(&self) -> Content<'_> {
+    pub fn unpack(&self) -> Content<'_, &[u8]> {
         assert!(self.requests.is_empty());
         let (head, body) =
             self.buffer[LENGTH_BYTES..].split_first_chunk().expect("it has a prefix");

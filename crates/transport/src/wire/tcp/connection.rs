@@ -2,7 +2,7 @@
 
 use super::candidate::Stream;
 use super::pulse::{Pulse, Silence};
-use crate::wire::{FRAME_BYTES, Head};
+use crate::wire::{Body, FRAME_BYTES, Head, length_of};
 use socket2::SockRef;
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, Read, Write};
@@ -31,15 +31,17 @@ impl Backlog {
     }
 
     /// Queues a frame, but for its first `sent` bytes.
-    pub fn push(&mut self, head: &Head, body: &[u8], sent: usize) {
-        self.0.extend(&prefix(head, body)[sent.min(PREFIX_BYTES)..]);
-        self.0.extend(&body[sent.saturating_sub(PREFIX_BYTES)..]);
+    pub fn push(&mut self, head: &Head, body: Body, mut sent: usize) {
+        for part in [&prefix(head, body), body[0], body[1]] {
+            self.0.extend(&part[sent.min(part.len())..]);
+            sent = sent.saturating_sub(part.len());
+        }
     }
 }
 
-fn prefix(head: &Head, body: &[u8]) -> [u8; PREFIX_BYTES] {
+fn prefix(head: &Head, body: Body) -> [u8; PREFIX_BYTES] {
     let mut prefix = [0; PREFIX_BYTES];
-    prefix[..LENGTH_BYTES].copy_from_slice(&(body.len() as u64).to_le_bytes());
+    prefix[..LENGTH_BYTES].copy_from_slice(&(length_of(body) as u64).to_le_bytes());
     prefix[LENGTH_BYTES..].copy_from_slice(head);
     prefix
 }
@@ -81,20 +83,19 @@ impl Connection {
         }
     }
 
-    pub fn send(&mut self, head: &Head, body: &[u8]) {
+    pub fn send(&mut self, head: &Head, body: Body) {
         self.flush();
-        let prefix = prefix(head, body);
+        let parts = [&prefix(head, body), body[0], body[1]];
         let sent = if self.backlog.bytes() > 0 || self.fault.is_some() {
             0
-        } else if body.len() <= JOINED_BYTES {
+        } else if length_of(body) <= JOINED_BYTES {
             self.joined.clear();
-            self.joined.extend_from_slice(&prefix);
-            self.joined.extend_from_slice(body);
+            parts.iter().for_each(|part| self.joined.extend_from_slice(part));
             written((&*self.stream).write(&self.joined), &mut self.fault)
         } else {
-            written(gather(&self.stream, &prefix, body), &mut self.fault)
+            written(gather(&self.stream, &parts.map(IoSlice::new)), &mut self.fault)
         };
-        if sent < PREFIX_BYTES + body.len() && self.fault.is_none() {
+        if sent < PREFIX_BYTES + length_of(body) && self.fault.is_none() {
             self.backlog.push(head, body, sent);
             // After a short write, only a refused one is sure to bring an event.
             if sent > 0 {
@@ -108,8 +109,9 @@ impl Connection {
         let queue = &mut self.backlog.0;
         let before = queue.len();
         while !queue.is_empty() {
-            let (front, back) = queue.as_slices();
-            match written(gather(&self.stream, front, back), &mut self.fault) {
+            // Some systems refuse a write of 2 GiB outright.
+            let front = &queue.as_slices().0[..queue.as_slices().0.len().min(1 << 29)];
+            match written((&*self.stream).write(front), &mut self.fault) {
                 _ if self.fault.is_some() => *queue = VecDeque::new(),
                 0 => break,
                 sent if sent == queue.len() => {
@@ -209,14 +211,11 @@ fn written(outcome: io::Result<usize>, fault: &mut Option<io::Error>) -> usize {
 }
 
 /// Unlike `write_vectored`, raises no SIGPIPE, which a program that is not in Rust would die of.
-fn gather(stream: &Stream, first: &[u8], second: &[u8]) -> io::Result<usize> {
+fn gather(stream: &Stream, parts: &[IoSlice]) -> io::Result<usize> {
     #[cfg(unix)]
     const FLAGS: i32 = libc::MSG_NOSIGNAL;
     #[cfg(not(unix))]
     const FLAGS: i32 = 0;
-    // Some systems refuse a write of 2 GiB outright.
-    let parts = [first, second].map(|part| IoSlice::new(&part[..part.len().min(1 << 29)]));
-    let parts = if parts[0].len() < first.len() { &parts[..1] } else { &parts[..] };
     stream.try_io(|| SockRef::from(&**stream).send_vectored_with_flags(parts, FLAGS))
 }
 

@@ -46,12 +46,26 @@ impl Silence {
     /// Sets the options that every connection has.
     pub fn prepare(self, stream: &TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
+        #[cfg(target_os = "linux")]
+        forgo_pacing(SockRef::from(stream));
         let interval = (self.0.as_secs() / 10).max(1);
         let keepalive = TcpKeepalive::new()
             .with_time(Duration::from_secs(interval))
             .with_interval(Duration::from_secs(interval))
             .with_retries((self.0.as_secs() / interval - 1) as u32);
         SockRef::from(stream).set_tcp_keepalive(&keepalive)
+    }
+}
+
+/// BBR, which many systems have for the internet's sake, spreads each burst out by a timer, and
+/// every ten seconds all but halts a busy connection to measure it. A collective is a burst that all
+/// ranks wait for. Reno is the one other choice that is sure to be allowed; any other that a site
+/// has made is kept.
+#[cfg(target_os = "linux")]
+fn forgo_pacing(socket: SockRef) {
+    if socket.tcp_congestion().is_ok_and(|name| name.starts_with(b"bbr")) {
+        // A sandbox that refuses it costs only speed.
+        let _ = socket.set_tcp_congestion(b"reno");
     }
 }
 

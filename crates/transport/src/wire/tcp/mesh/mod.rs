@@ -14,7 +14,7 @@ use super::peer::{Inquest, Peer};
 use super::proof::Key;
 use super::pulse::Silence;
 use super::sleep::{self, Agenda};
-use crate::wire::{FRAME_BYTES, Head, Loss, Readiness, Sink, Wire};
+use crate::wire::{Body, FRAME_BYTES, Head, Loss, Readiness, Sink, Wire, length_of};
 use mio::net::TcpListener;
 use mio::{Events, Interest, Poll, Token};
 use std::collections::BTreeSet;
@@ -292,8 +292,8 @@ impl Mesh {
 }
 
 impl Wire for Mesh {
-    fn send(&mut self, to: usize, head: &Head, body: &[u8]) {
-        assert!(to != self.process && body.len() <= FRAME_BYTES, "no such frame can be sent");
+    fn send(&mut self, to: usize, head: &Head, body: Body) {
+        assert!(to != self.process && length_of(body) <= FRAME_BYTES, "no such frame can be sent");
         self.watch(to);
         match &mut self.peers[to] {
             _ if self.poller.is_inherited() => {}
