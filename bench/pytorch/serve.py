@@ -4,7 +4,7 @@ It speaks the lines of ``crates/cli/src/bench/serve.rs``, and times as ``method.
 """
 
 import math
-import os
+import multiprocessing
 import sys
 import tempfile
 import time
@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
+import torch._dynamo  # Optimisers import it at their first use.
 import torch.distributed as dist
 from torch import nn
 
@@ -115,9 +116,6 @@ def measure(case: Case, seconds: float) -> tuple[float, int]:
 
 
 def serve(backend: str, rank: int, ranks: int, store: str) -> None:
-    cores = sorted(os.sched_getaffinity(0))
-    if ranks <= len(cores):
-        os.sched_setaffinity(0, cores[rank::ranks])
     torch.set_num_threads(1)
     torch.manual_seed(rank)
     dist.init_process_group(backend, f"file://{store}", rank=rank, world_size=ranks)
@@ -139,10 +137,6 @@ def serve(backend: str, rank: int, ranks: int, store: str) -> None:
 
 def main() -> None:
     """Forks the ranks, which is much quicker than having each import PyTorch."""
-    import multiprocessing
-
-    import torch._dynamo  # noqa: F401 (optimisers import it at their first use)
-
     backend, ranks = sys.argv[1], int(sys.argv[2])
     with tempfile.TemporaryDirectory() as folder:
         store, fork = f"{folder}/store", multiprocessing.get_context("fork")

@@ -46,5 +46,7 @@ impl Torch {
 pub fn test(arguments: &[String]) -> Result<()> {
     let torch = Torch::install()?;
     torch.add([OsStr::new("pytest==9.2.*")])?;
-    torch.python().args(["-m", "pytest", "xtask/suites/pytorch"]).args(arguments).run()
+    // PyTorch warns of its own use of what it has deprecated.
+    let pytest = ["-m", "pytest", "-W", "ignore::DeprecationWarning", "xtask/suites/pytorch"];
+    torch.python().args(pytest).args(arguments).run()
 }

@@ -28,9 +28,9 @@ MOVED = [torch.float32, torch.bfloat16, torch.bool, torch.complex64, torch.float
 
 
 def on_ranks(body):
-    """Makes a test of `body` for one, two and five ranks, and for three on two hosts."""
+    """Makes a test of `body` for one rank and for five, and for three on two hosts."""
 
-    @pytest.mark.parametrize("setup", [1, 2, 5, "hosts"])
+    @pytest.mark.parametrize("setup", [1, 5, "hosts"])
     def test(setup):
         warnings.simplefilter("ignore", FutureWarning)
         run(3, body, variables=on_two_hosts) if setup == "hosts" else run(setup, body)

@@ -102,6 +102,26 @@ def test_sharded_optimiser_and_sharded_model():
     run(3, body)
 
 
+def test_compiled_code():
+    def chatter(own, rank):
+        own = own * 2
+        dist.all_reduce(own, async_op=True).wait()
+        dist.barrier()
+        work = dist.isend(own + rank, 1 - rank)
+        dist.recv(own, 1 - rank)
+        work.wait()
+        dist.all_reduce(own)
+        return own + 1
+
+    def body(rank, size):
+        model = DistributedDataParallel(Model(rank))
+        train(torch.compile(model, backend="eager"), [rank])
+        assert_trained(model.parameters(), size)
+        assert torch.compile(chatter, backend="eager")(torch.ones(1), rank).item() == 10
+
+    run(2, body)
+
+
 def test_a_death_in_training_is_an_error_from_backward():
     def body(rank, size):
         model = DistributedDataParallel(Model(rank))

@@ -11,6 +11,7 @@ from torch.autograd import profiler
 
 from rankwise import _errors, _lifetime, _native
 from rankwise.torch import _moving, _options, _reducing
+from rankwise.torch._compiling import untraced
 from rankwise.torch._moving import One
 from rankwise.torch._plan import Plan, Refusal
 from rankwise.torch._work import Done, Lane, Work
@@ -41,6 +42,7 @@ def _collective(draw: Callable[..., None]) -> Callable[..., Any]:
     return method
 
 
+@untraced
 class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
     """A group of ``torch.distributed`` whose back end is ``"rankwise"``."""
 

@@ -40,7 +40,7 @@ _OPERATORS = {
 
 def _operator(options: Options, tensor: Tensor) -> str:
     operator = options.reduceOp.op
-    name, dtypes = _OPERATORS.get(operator, ("", NUMBERS - NUMBERS))
+    name, dtypes = _OPERATORS[operator]
     if tensor.dtype not in dtypes:
         raise Refusal(f"ReduceOp.{operator.name} does not apply to {tensor.dtype}")
     return name

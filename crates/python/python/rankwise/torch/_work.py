@@ -12,12 +12,14 @@ from torch.futures import Future
 
 from rankwise import _errors
 from rankwise._native import Pending
+from rankwise.torch._compiling import untraced
 from rankwise.torch._plan import Plan
 
 #: So many of a group's callbacks may wait at once for later calls.
 _MOST_THREADS = 64
 
 
+@untraced
 class Work(dist.Work):  # type: ignore[misc]
     """A plan whose calls have been started. Any thread may wait for it."""
 
@@ -39,11 +41,10 @@ class Work(dist.Work):  # type: ignore[misc]
         """Waits for the calls and runs their sequels, unless another thread has."""
         if self._results is not None:
             return
-        results: list[Any] = []
-        error: RuntimeError | None = None
+        results, error = [], None
         try:
             results = self._plan.wait(self._calls)
-        except _errors.Error as cause:
+        except Exception as cause:  # noqa: BLE001
             error = cause
         with self._lock:
             if self._results is not None:
@@ -51,7 +52,7 @@ class Work(dist.Work):  # type: ignore[misc]
             try:
                 if error is None and self._plan.sequels:
                     self._plan.finish(results)
-            except RuntimeError as cause:
+            except Exception as cause:  # noqa: BLE001
                 error = cause
             self._error, self._results = error, results
 
@@ -87,13 +88,14 @@ class Work(dist.Work):  # type: ignore[misc]
         self._watch()
         return self._future
 
-    def wait(self, timeout: timedelta | None = None) -> bool:
+    def wait(self, timeout: timedelta | float | None = None) -> bool:
         """Raises the call's error, if any. When `timeout` runs out the call goes on."""
-        if timeout and timeout > timedelta(0) and not self.is_completed():
+        seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout or 0
+        if seconds > 0 and not self.is_completed():
             done = threading.Event()
             self.get_future().add_done_callback(lambda _: done.set())
-            if not done.wait(timeout.total_seconds()):
-                raise _errors.TimeoutError(f"the wait timed out after {timeout.total_seconds()} s")
+            if not done.wait(seconds):
+                raise _errors.TimeoutError(f"the wait timed out after {seconds} s")
         self.finish()
         if self._error is not None:
             raise self._error
@@ -128,6 +130,7 @@ class Work(dist.Work):  # type: ignore[misc]
     _source_rank = source_rank
 
 
+@untraced
 class Done(dist.Work):  # type: ignore[misc]
     """What every blocking call returns. PyTorch waits on it, and throws it away."""
 
