@@ -20,8 +20,8 @@ use std::io;
 use std::ops::Deref;
 use std::sync::Arc;
 
-/// The posts that a member can publish in one call. Across hosts, only the first and the last two.
-pub const ROUNDS: usize = 8;
+/// The posts that a member can publish in one call. Across hosts, only the first and the last three.
+pub const ROUNDS: usize = 9;
 /// The most that a post holds, between its stamp and its length.
 pub const POST_BYTES: usize = POST_STRIDE - 2 * size_of::<u64>();
 /// In a group that spans hosts, the first post runs on over the places of this many.

@@ -93,7 +93,8 @@ mod system {
     }
 
     /// `None` if a thread that is not `excused` could act, or if that cannot be told.
-    pub fn quiet(excused: impl Fn(ThreadId) -> bool) -> Option<Quiet> {
+    /// Those `suspected` count as marked.
+    pub fn quiet(excused: impl Fn(ThreadId) -> bool, suspected: &[ThreadId]) -> Option<Quiet> {
         let mut quiet = Quiet::default();
         for entry in fs::read_dir("/proc/self/task").ok()? {
             let thread: ThreadId = entry.ok()?.file_name().to_str()?.parse().ok()?;
@@ -110,7 +111,8 @@ mod system {
                 return None;
             }
             let sleep = (thread, field("voluntary_ctxt_switches:")?.parse().ok()?);
-            if u128::from_str_radix(field("SigBlk:")?, 16).ok()? >> (signal() - 1) & 1 == 1 {
+            let blocked = u128::from_str_radix(field("SigBlk:")?, 16).ok()?;
+            if blocked >> (signal() - 1) & 1 == 1 || suspected.contains(&thread) {
                 sleeps_for_good(thread)?.then_some(())?;
                 quiet.marked.push(sleep);
             } else if naps(thread) == Some(true) {
@@ -136,7 +138,7 @@ mod system {
     }
 
     /// This system does not show what other threads are doing, so `None` unless there can be none.
-    pub fn quiet(_excused: impl Fn(ThreadId) -> bool) -> Option<Quiet> {
+    pub fn quiet(_excused: impl Fn(ThreadId) -> bool, _suspected: &[ThreadId]) -> Option<Quiet> {
         (!crate::platform::HAS_THREADS).then(Quiet::default)
     }
 }

@@ -6,9 +6,9 @@ use super::evaluate::Combiner;
 use super::geometry::Agreement;
 use super::propose::propose;
 use super::terms::{Post, flag};
-use super::{Member, Progress};
+use super::{Member, Progress, naming};
 use crate::Result;
-use crate::raw::{Destination, ElementType, Request};
+use crate::raw::{Destination, ElementType, Kind, Request};
 use rankwise_transport::{Link, ROUNDS};
 
 /// The post in which ranks explain themselves after a failed opening.
@@ -18,6 +18,8 @@ pub(super) const STATEMENT: usize = ROUNDS - 1;
 enum Stage {
     /// The opening exchange.
     Opening,
+    /// The ranks compare the name of their element type.
+    Naming,
     /// A second exchange, when uneven pieces go into views, whose fit the terms cannot show.
     Confirming {
         fits: bool,
@@ -73,6 +75,7 @@ impl<'r, 'a> Call<'r, 'a> {
     pub fn advance(&mut self, link: &Link, member: &mut Member) -> Result<Progress> {
         match self.stage {
             Stage::Opening | Stage::Confirming { .. } => self.exchange(link, member),
+            Stage::Naming => self.compare_names(link, member),
             Stage::Diagnosing => self.diagnose(link),
             Stage::Transferring => {
                 let Member { terms, outline, transfer, scratch, .. } = member;
@@ -97,7 +100,7 @@ impl<'r, 'a> Call<'r, 'a> {
         match self.stage {
             // A rank that relays posts must hear of each.
             _ if link.spans_hosts() => None,
-            Stage::Diagnosing => Some(self.heard),
+            Stage::Naming | Stage::Diagnosing => Some(self.heard),
             Stage::Transferring => None,
             _ => Some(member.rounds[self.round].speakers[self.heard]),
         }
@@ -164,7 +167,11 @@ impl<'r, 'a> Call<'r, 'a> {
         link.relay(self.number, index, false);
         match self.stage {
             _ if self.round + 1 < member.rounds.len() => self.next_round(link, member),
-            Stage::Opening if member.terms.has(flag::SOUND) => return self.agree(link, member),
+            Stage::Opening if member.terms.has(flag::SOUND) => match member.terms.form.named_size()
+            {
+                Some(_) => self.give_name(link, member),
+                None => return self.agree(link, member),
+            },
             Stage::Confirming { fits: true } => return self.deliver(link, member),
             _ => self.state_case(link),
         }
@@ -267,6 +274,38 @@ impl<'r, 'a> Call<'r, 'a> {
     }
 
     #[cold]
+    fn give_name(&mut self, link: &Link, member: &Member) {
+        self.enter(Stage::Naming, self.round);
+        naming::publish(link, self.number, naming::index(member), self.request.element);
+    }
+
+    #[cold]
+    fn compare_names(&mut self, link: &Link, member: &mut Member) -> Result<Progress> {
+        let index = naming::index(member);
+        if let Some(progress) = self.hear_all(link, index) {
+            return Ok(progress);
+        }
+        // SAFETY: every rank has published its name.
+        let name = unsafe { naming::common(link, self.number, index) };
+        let Some((name, size)) = name.zip(member.terms.form.named_size()) else {
+            self.state_case(link);
+            return Ok(Progress::Moved);
+        };
+        self.request.element = Some(ElementType { kind: Kind::Named(name), size });
+        self.agree(link, member)
+    }
+
+    /// `None` once every rank has published its post with this index.
+    fn hear_all(&mut self, link: &Link, index: usize) -> Option<Progress> {
+        let before = self.heard;
+        let missing =
+            (before..link.size()).find(|&peer| link.posted(peer, self.number, index).is_none());
+        link.relay(self.number, index, false);
+        self.heard = missing?;
+        Some(if self.heard > before { Progress::Moved } else { Progress::Stuck })
+    }
+
+    #[cold]
     fn state_case(&mut self, link: &Link) {
         self.enter(Stage::Diagnosing, 0);
         diagnose::state_case(link, self.number, self.request, self.grievance.as_ref());
@@ -274,13 +313,8 @@ impl<'r, 'a> Call<'r, 'a> {
 
     #[cold]
     fn diagnose(&mut self, link: &Link) -> Result<Progress> {
-        let before = self.heard;
-        let missing = |&peer: &usize| link.posted(peer, self.number, STATEMENT).is_none();
-        let missing = (before..link.size()).find(missing);
-        link.relay(self.number, STATEMENT, false);
-        if let Some(peer) = missing {
-            self.heard = peer;
-            return Ok(if peer > before { Progress::Moved } else { Progress::Stuck });
+        if let Some(progress) = self.hear_all(link, STATEMENT) {
+            return Ok(progress);
         }
         // SAFETY: every rank has published its terms and its statement.
         let error = unsafe { diagnose::verdict(link, self.number, self.request) };

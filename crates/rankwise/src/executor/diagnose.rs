@@ -36,11 +36,12 @@ pub(super) fn state_case(link: &Link, call: u64, request: &Request, grievance: O
     let operator = operator.map_or("a closure".into(), |builtin| format!("{builtin:?}"));
     let subject = request.subject.map_or(String::new(), |subject| subject.to_string());
     let (operation, site) = (request.operation.to_string(), request.site.to_string());
-    let fields = [&operation, &operator, &site, arguments, output, &subject];
+    let element = request.element.map_or(String::new(), |element| element.to_string());
+    let fields = [&operation, &operator, &site, arguments, output, &subject, &element];
     let text =
         fields.map(|field| field[..field.floor_char_boundary(FIELD_BYTES)].replace('\0', " "));
     let (text, post) = (text.join("\0"), Post(link.draft(link.rank(), call, STATEMENT)));
-    // SAFETY: the post is this rank's, and has room for six fields.
+    // SAFETY: the post is this rank's, and has room for seven fields.
     unsafe {
         post.set_word(0, text.len() as u64);
         post.0.add(size_of::<u64>()).copy_from_nonoverlapping(text.as_ptr(), text.len());
@@ -57,6 +58,8 @@ struct Statement {
     arguments: String,
     output: String,
     subject: String,
+    /// Empty if it is left open.
+    element: String,
 }
 
 impl Statement {
@@ -72,14 +75,14 @@ impl Statement {
             std::slice::from_raw_parts(post.0.add(size_of::<u64>()), post.word(0) as usize)
         });
         let mut fields = text.split('\0').map(str::to_owned);
-        let [operation, operator, site, arguments, output, subject] =
+        let [operation, operator, site, arguments, output, subject, element] =
             std::array::from_fn(|_| fields.next().unwrap_or_default());
-        Self { terms, operation, operator, site, arguments, output, subject }
+        Self { terms, operation, operator, site, arguments, output, subject, element }
     }
 
     /// As `f64[3, 4]`, with `_` for what the rank leaves open.
     fn array(&self, open_axis: Option<usize>) -> String {
-        let element = self.terms.form.element().map_or("_".into(), |element| element.to_string());
+        let element = if self.element.is_empty() { "_" } else { &self.element };
         let extent = |(axis, &extent): (usize, &usize)| match extent {
             OPEN => "_".into(),
             _ if Some(axis) == open_axis => "_".into(),
@@ -206,9 +209,8 @@ pub(super) unsafe fn verdict(link: &Link, call: u64, request: &Request) -> Error
     let (root, ragged) = (request.root, request.ragged_axis());
     let receives = |rank| !request.collective.takes_from(rank, root);
     let arrays = table(&|rank, own| own.array(ragged.filter(|_| receives(rank))));
-    let element =
-        |terms: &Terms| terms.form.element().map(|e| (e.size as u64) << 8 | e.kind as u64);
-    if let Some(culprit) = differ(root, &element) {
+    let elements = all.iter().map(|own| Some(&own.element).filter(|element| !element.is_empty()));
+    if let Some(culprit) = dissenter(&Vec::from_iter(elements), root) {
         return mismatch(Some(culprit), &about("element type"), arrays);
     }
     let in_extent = |axis: usize| {

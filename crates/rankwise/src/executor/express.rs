@@ -114,7 +114,8 @@ impl<'a> Express<'a> {
             return None;
         }
         let model = input.or(output)?;
-        let (shape, element_size) = (model.shape(), request.moved_size(request.element?));
+        let element = request.element.filter(|element| element.kind.name().is_none())?;
+        let (shape, element_size) = (model.shape(), request.moved_size(element));
         let cut = collective.splits() || collective.joins();
         // A receiver of a scatter expects the whole to be `size` pieces like its own.
         let scale = if input.is_none() && cut { size } else { 1 };

@@ -12,6 +12,7 @@ mod evaluate;
 mod express;
 mod geometry;
 mod layout;
+mod naming;
 mod port;
 mod propose;
 mod steps;

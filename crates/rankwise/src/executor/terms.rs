@@ -87,7 +87,7 @@ impl Form {
     #[inline]
     pub fn new(element: Option<ElementType>, ndim: Option<usize>, flags: u16) -> Self {
         let (size, kind) =
-            element.map_or((0, 0), |element| (element.size as u32, element.kind as u8));
+            element.map_or((0, 0), |element| (element.size as u32, element.kind.code()));
         Self { size, kind, ndim: ndim.map_or(OPEN_NDIM, |ndim| ndim as u8), flags }
     }
 
@@ -97,6 +97,13 @@ impl Form {
         bytemuck::cast(Self { flags: 0, ..self })
     }
 
+    /// The size of an element, if its type has a name.
+    #[inline]
+    pub fn named_size(&self) -> Option<usize> {
+        (self.kind == Kind::NAMED).then_some(self.size as usize)
+    }
+
+    /// `None` if the type is left open, or has a name.
     #[inline]
     pub fn element(&self) -> Option<ElementType> {
         Some(ElementType { kind: Kind::from_code(self.kind)?, size: self.size as usize })

@@ -1,9 +1,10 @@
 //! What a message says of itself.
 //!
 //! It lies in the label of the message's first record, with up to 32 bytes of data. The shape of
-//! an array with two or more axes goes at the start of that record's body.
+//! an array with two or more axes goes at the start of that record's body, and then the name of
+//! its element type, if that has one.
 
-use crate::raw::{ElementType, Kind};
+use crate::raw::{ElementType, Kind, Name};
 use rankwise_transport::{LABEL_BYTES, Offer, Record};
 use smallvec::SmallVec;
 use std::fmt;
@@ -20,12 +21,24 @@ struct Label {
     inline: bool,
     /// Whether an [`Offer`] of the data does.
     offered: bool,
+    name_bytes: u32,
     len: u64,
 }
 
 const INLINE: usize = LABEL_BYTES - size_of::<Label>();
 const LINE: usize = 64;
+const WORD: usize = size_of::<u64>();
 const _: () = assert!(size_of::<Offer>() <= INLINE);
+
+#[inline]
+fn name_of(element: Option<ElementType>) -> &'static str {
+    element.and_then(|element| element.kind.name()).map_or("", Name::text)
+}
+
+#[inline]
+fn preamble(ndim: usize, name_bytes: usize) -> usize {
+    if ndim > 1 || name_bytes > 0 { (ndim * WORD + name_bytes).next_multiple_of(LINE) } else { 0 }
+}
 
 /// What [`World::probe`](crate::World::probe) tells of a message.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -63,14 +76,14 @@ impl Envelope {
 
     /// The bytes at the start of the first body that are not data.
     #[inline]
-    pub(super) fn preamble(ndim: usize) -> usize {
-        if ndim > 1 { (ndim * size_of::<u64>()).next_multiple_of(LINE) } else { 0 }
+    pub(super) fn preamble(ndim: usize, element: Option<ElementType>) -> usize {
+        preamble(ndim, name_of(element).len())
     }
 
     /// Whether all of a message's data goes in its label.
     #[inline]
-    pub(super) fn is_inline(ndim: usize, bytes: usize) -> bool {
-        ndim <= 1 && bytes <= INLINE
+    pub(super) fn is_inline(preamble: usize, bytes: usize) -> bool {
+        preamble == 0 && bytes <= INLINE
     }
 
     /// Writes an envelope, and gives the place for the record's data.
@@ -87,17 +100,25 @@ impl Envelope {
         inline: bool,
     ) -> *mut u8 {
         let (size, kind) =
-            element.map_or((1, 0), |element| (element.size as u32, element.kind as u8));
+            element.map_or((1, 0), |element| (element.size as u32, element.kind.code()));
+        let name = name_of(element);
         let (ndim, len) = (shape.len() as u8, shape.first().map_or(0, |&len| len as u64));
         // SAFETY: the caller's promise; labels and bodies are aligned.
         unsafe {
-            let label = Label { tag, size, kind, ndim, inline, offered: false, len };
+            let name_bytes = name.len() as u32;
+            let label = Label { tag, size, kind, ndim, inline, offered: false, name_bytes, len };
             record.label.cast::<Label>().write(label);
             for (axis, &extent) in shape.iter().enumerate().skip(1) {
                 record.body.cast::<u64>().add(axis).write(extent as u64);
             }
+            if !name.is_empty() {
+                record
+                    .body
+                    .add(shape.len() * WORD)
+                    .copy_from_nonoverlapping(name.as_ptr(), name.len());
+            }
         }
-        Self::data(record, shape.len(), inline)
+        Self::data(record, preamble(shape.len(), name.len()), inline)
     }
 
     /// Adds an offer of the data at `source` to a record that has been sealed, with no data.
@@ -125,10 +146,10 @@ impl Envelope {
     }
 
     #[inline]
-    pub(super) fn data(record: Record, ndim: usize, inline: bool) -> *mut u8 {
+    pub(super) fn data(record: Record, preamble: usize, inline: bool) -> *mut u8 {
         match inline {
             true => record.label.wrapping_add(size_of::<Label>()),
-            false => record.body.wrapping_add(Self::preamble(ndim)),
+            false => record.body.wrapping_add(preamble),
         }
     }
 
@@ -140,7 +161,7 @@ impl Envelope {
     #[inline(always)]
     pub(super) unsafe fn open(from: usize, record: Record) -> (Self, (*const u8, usize)) {
         // SAFETY: the caller's promise.
-        let Label { tag, size, kind, ndim, inline, len, .. } =
+        let Label { tag, size, kind, ndim, inline, name_bytes, len, .. } =
             unsafe { record.label.cast::<Label>().read() };
         let shape = match usize::from(ndim) {
             ndim @ 0..=1 => SmallVec::from_buf_and_len([len as usize, 0, 0, 0], ndim),
@@ -150,11 +171,18 @@ impl Envelope {
                 [len].into_iter().chain((1..ndim).map(later)).map(|n| n as usize).collect()
             }
         };
-        let element = Kind::from_code(kind).map(|kind| ElementType { kind, size: size as usize });
-        let envelope = Self { from, tag, element, shape };
-        let length =
-            if inline { envelope.bytes() } else { record.length - Self::preamble(ndim.into()) };
-        (envelope, (Self::data(record, ndim.into(), inline), length))
+        let (ndim, name_bytes) = (usize::from(ndim), name_bytes as usize);
+        let kind = match kind {
+            // SAFETY: as above.
+            Kind::NAMED => Some(Kind::Named(Name::received(unsafe {
+                std::slice::from_raw_parts(record.body.add(ndim * WORD), name_bytes)
+            }))),
+            code => Kind::from_code(code),
+        };
+        let element = kind.map(|kind| ElementType { kind, size: size as usize });
+        let (envelope, preamble) = (Self { from, tag, element, shape }, preamble(ndim, name_bytes));
+        let length = if inline { envelope.bytes() } else { record.length - preamble };
+        (envelope, (Self::data(record, preamble, inline), length))
     }
 }
 

@@ -43,15 +43,16 @@ impl Group {
         let Some(outgoing) = office.outgoing.get_mut(to) else { return false };
         let idle = outgoing.ended == outgoing.started && !link.has_left(to);
         let Some(outbox) = outgoing.outbox.as_mut().filter(|_| idle) else { return false };
-        let inline = Envelope::is_inline(shape.len(), bytes);
-        let body = if inline { 0 } else { Envelope::preamble(shape.len()) + bytes };
+        let preamble = Envelope::preamble(shape.len(), *element);
+        let inline = Envelope::is_inline(preamble, bytes);
+        let body = if inline { 0 } else { preamble + bytes };
         let Ok(Some(record)) = outbox.reserve(link, body, false) else { return false };
         if !outbox.try_charge(link, bytes) {
             return false;
         }
         // SAFETY: the record has room for the preamble and the data, and the view has the data.
         unsafe {
-            load(view, size, 0, Envelope::data(record, shape.len(), inline), bytes);
+            load(view, size, 0, Envelope::data(record, preamble, inline), bytes);
             Envelope::seal(record, tag, *element, shape, inline);
         }
         outbox.send(link, record);
@@ -95,8 +96,9 @@ impl Group {
         };
         // SAFETY: the queue is between messages, so `Envelope::seal` wrote this record.
         let (envelope, (data, length)) = unsafe { Envelope::open(from, record) };
-        let wanted = envelope.tag == tag && envelope.element == *element;
-        let element = element.unwrap_or(BYTE);
+        let wanted = envelope.tag == tag
+            && (envelope.element == *element || (envelope.element.is_some() && output.is_open()));
+        let element = envelope.element.unwrap_or(BYTE);
         if !(wanted && length == envelope.bytes() && output.can_take(&envelope.shape))
             || output.fit(&envelope.shape, element, link.rank()).is_err()
         {

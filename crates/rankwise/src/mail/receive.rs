@@ -153,16 +153,12 @@ impl<'a> Receive<'a> {
         index.and_then(|index| office.wishes.remove(index)).is_some()
     }
 
-    fn is_open(&self) -> bool {
-        self.output.owner.as_ref().is_some_and(|owner| owner.storage.takes_any_element())
-    }
-
     #[cold]
     fn mismatch(&self, envelope: &Envelope) -> Error {
         let fixed = self.output.view.as_ref().filter(|_| self.output.owner.is_none());
         let ndim = self.output.owner.as_ref().and_then(|owner| owner.ndim);
         let expected = match (self.element, fixed, ndim) {
-            _ if self.is_open() => "an array".into(),
+            _ if self.output.is_open() => "an array".into(),
             (None, ..) => "a value".into(),
             (Some(element), Some(view), _) => format!("{element}{:?}", view.shape()),
             (Some(element), None, Some(ndim)) => {
@@ -182,7 +178,7 @@ impl<'a> Receive<'a> {
     #[inline]
     fn accept(&mut self, office: &mut Office, letter: &Letter, whole: bool) -> Result<()> {
         let (link, envelope) = (&self.search.group.link, &letter.envelope);
-        if envelope.element != self.element && envelope.element.is_some() && self.is_open() {
+        if envelope.element != self.element && envelope.element.is_some() && self.output.is_open() {
             self.element = envelope.element;
         }
         if envelope.element != self.element || !self.output.can_take(&envelope.shape) {

@@ -118,7 +118,8 @@ impl<'a> Send<'a> {
         let alone = outgoing.ended + 1 == self.number && outgoing.started == self.number;
         let outbox = outgoing.outbox.as_mut()?;
         (alone && self.number >= outgoing.next_offer).then_some(())?;
-        let record = outbox.reserve(link, Envelope::preamble(shape.len()), false).ok()??;
+        let record =
+            outbox.reserve(link, Envelope::preamble(shape.len(), self.element), false).ok()??;
         outbox.try_charge(link, self.bytes).then_some(())?;
         (self.charged, self.sealed) = (true, true);
         let patience = Duration::from_nanos((self.bytes / BYTES_A_NANOSECOND) as u64);
@@ -151,8 +152,8 @@ impl<'a> Send<'a> {
             }
         }
         let shape = self.view.shape();
-        let inline = self.charged && !self.sealed && Envelope::is_inline(shape.len(), self.bytes);
-        let preamble = if self.sealed { 0 } else { Envelope::preamble(shape.len()) };
+        let preamble = if self.sealed { 0 } else { Envelope::preamble(shape.len(), self.element) };
+        let inline = self.charged && !self.sealed && Envelope::is_inline(preamble, self.bytes);
         let size = self.element.map_or(1, |element| element.size);
         // Each record to another host costs a system call, and packed bytes need no copy first.
         let far = link.is_far(self.to);
@@ -162,7 +163,11 @@ impl<'a> Send<'a> {
             None if far => BODY_BYTES,
             None => (self.bytes / 8).clamp(LEAST_CHUNK, BODY_BYTES) / 64 * 64,
         };
-        let length = if self.charged { (most - preamble).min(self.bytes - self.sent) } else { 0 };
+        let length = if self.charged {
+            most.saturating_sub(preamble).max(64).min(self.bytes - self.sent)
+        } else {
+            0
+        };
         let copied = if straight.is_some() { 0 } else { length };
         let body = if inline { 0 } else { preamble + copied };
         let spill = self.impatient && !granted;
@@ -175,7 +180,7 @@ impl<'a> Send<'a> {
         unsafe {
             // The receiver polls the label's line, so that is written last and all at once.
             let data =
-                if self.sealed { record.body } else { Envelope::data(record, shape.len(), inline) };
+                if self.sealed { record.body } else { Envelope::data(record, preamble, inline) };
             load(&self.view, size, self.sent, data, copied);
             if !self.sealed {
                 Envelope::seal(record, self.tag, self.element, shape, inline);
@@ -234,7 +239,7 @@ pub(super) unsafe fn load(view: &View, size: usize, offset: usize, to: *mut u8, 
 
 #[inline(always)]
 pub(super) fn prepare_next(outbox: &Outbox, bytes: usize) {
-    if bytes <= PREPARED && !Envelope::is_inline(1, bytes) {
+    if bytes <= PREPARED && !Envelope::is_inline(0, bytes) {
         outbox.prepare(bytes);
     }
 }

@@ -1,13 +1,13 @@
 //! What ranks know of each other's elements.
 
+use super::Name;
 use std::fmt;
 
 /// What an element's bits mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(u8)]
 pub enum Kind {
     /// One byte that is 0 or 1.
-    Bool = 1,
+    Bool,
     /// A two's complement integer.
     Signed,
     /// An integer with no sign.
@@ -20,10 +20,42 @@ pub enum Kind {
     Complex,
     /// Bytes that only the user understands.
     Opaque,
+    /// Bytes that a front end understands, by this name.
+    Named(Name),
 }
 
 impl Kind {
-    /// The inverse of `kind as u8`.
+    /// The code of every named kind.
+    pub(crate) const NAMED: u8 = 8;
+
+    /// What stands for it between ranks. It is never zero.
+    #[inline]
+    pub(crate) fn code(self) -> u8 {
+        match self {
+            Self::Bool => 1,
+            Self::Signed => 2,
+            Self::Unsigned => 3,
+            Self::Float => 4,
+            Self::BrainFloat => 5,
+            Self::Complex => 6,
+            Self::Opaque => 7,
+            Self::Named(_) => Self::NAMED,
+        }
+    }
+
+    /// Like its code, but it tells names apart.
+    #[inline]
+    pub(crate) fn digest(self) -> usize {
+        self.name().map_or(self.code().into(), |name| name.digest() as usize)
+    }
+
+    #[inline]
+    pub(crate) fn name(self) -> Option<Name> {
+        if let Self::Named(name) = self { Some(name) } else { None }
+    }
+
+    /// The inverse of [`Kind::code`], for a kind with no name.
+    #[inline]
     pub(crate) fn from_code(code: u8) -> Option<Self> {
         use Kind::*;
         [Bool, Signed, Unsigned, Float, BrainFloat, Complex, Opaque]
@@ -52,6 +84,7 @@ impl fmt::Display for ElementType {
             Kind::BrainFloat => write!(f, "bf{bits}"),
             Kind::Complex => write!(f, "Complex<f{}>", bits / 2),
             Kind::Opaque => write!(f, "struct<{} bytes>", self.size),
+            Kind::Named(name) => name.fmt(f),
         }
     }
 }

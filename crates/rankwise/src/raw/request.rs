@@ -207,6 +207,11 @@ impl<'a> Destination<'a> {
         self.view.as_ref().is_some_and(|view| view.shape().iter().eq(shape))
     }
 
+    /// See [`Resize::takes_any_element`].
+    pub(crate) fn is_open(&self) -> bool {
+        self.owner.as_ref().is_some_and(|owner| owner.storage.takes_any_element())
+    }
+
     /// Whether it has this shape, or can be given it.
     #[inline]
     pub(crate) fn can_take(&self, shape: &[usize]) -> bool {

@@ -1,6 +1,7 @@
 //! Which ranks a thread of this process may be acting for.
 
 use crate::group::lock;
+use crate::raw::interpreter;
 use rankwise_transport::{Quiet, ThreadId, mark_thread, quiet, thread_id};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -70,6 +71,9 @@ impl Lineage {
         let (known, own) = (lock(&KNOWN).clone(), self.ranks[self.ranks.len() - 1]);
         let stranger =
             |ranks: &Vec<u64>| ranks.is_empty() || !(self.global || ranks.contains(&own));
-        quiet(|thread| waiting.contains(&thread) || known.get(&thread).is_some_and(stranger))
+        let interpreted = interpreter().map(|interpreter| interpreter.threads());
+        let excused =
+            |thread| waiting.contains(&thread) || known.get(&thread).is_some_and(stranger);
+        quiet(excused, &interpreted.unwrap_or_default())
     }
 }

@@ -48,7 +48,7 @@ impl<'a, T: Element> Batch<'a, T> {
         let element = ElementType::of::<T>();
         let shapes = self.arrays.iter().map(ElementsMut::shape);
         let words = shapes.flat_map(|shape| shape.iter().copied().chain([usize::MAX]));
-        digest(words.chain([element.kind as usize, element.size]))
+        digest(words.chain([element.kind.digest(), element.size]))
     }
 }
 

@@ -95,7 +95,7 @@ pub(super) fn subject(
 #[inline]
 pub(super) fn typed<T: Element>() -> impl Subject {
     let element = ElementType::of::<T>();
-    subject([element.kind as usize, element.size], move |f| write!(f, "{element}"))
+    subject([element.kind.digest(), element.size], move |f| write!(f, "{element}"))
 }
 
 /// Unlike the standard library's hashes, it is the same in every build and on every machine.

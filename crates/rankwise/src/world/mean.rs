@@ -66,7 +66,7 @@ impl Composite<'_> {
         mut out: ElementsMut<T>,
     ) -> Result<()> {
         let (element, shape, len) = (ElementType::of::<T>(), out.shape().to_vec(), out.len());
-        let words = shape.iter().copied().chain([element.kind as usize]);
+        let words = shape.iter().copied().chain([element.kind.digest()]);
         let about = subject(words, |f| write!(f, "{element}{shape:?}"));
         let (mut narrow, mut widened) = (Vec::new(), Vec::<f32>::new());
         // Even an empty array makes one call, in which the ranks agree.

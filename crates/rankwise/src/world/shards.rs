@@ -34,7 +34,7 @@ impl World {
     ) -> Result<Option<A::Element>> {
         let (piece, kernel) = (Elements::of(piece), operator.kernel());
         let (element, builtin) = (ElementType::of::<A::Element>(), kernel.builtin);
-        let words = [element.kind as usize, element.size, builtin.map_or(0, |op| op as usize)];
+        let words = [element.kind.digest(), element.size, builtin.map_or(0, |op| op as usize)];
         let about = subject(words, move |f| match builtin {
             Some(builtin) => write!(f, "{builtin:?} of {element}"),
             None => write!(f, "a closure on {element}"),

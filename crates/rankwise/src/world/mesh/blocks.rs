@@ -40,7 +40,7 @@ impl MeshWorld {
         whole: Option<&A>,
         root: usize,
     ) -> Result<(A::Owned, Vec<Range<usize>>)> {
-        let call = self.blocks::<A>(Operation::ScatterBlocks, root);
+        let call = self.blocks(ElementType::of::<A::Element>(), Operation::ScatterBlocks, root);
         let mut block = Vec::new();
         let scatter = |out: Destination| {
             block = call.scatter(whole.map(A::as_raw), out)?;
@@ -63,7 +63,7 @@ impl MeshWorld {
         A: Input + ?Sized,
         O: Output<Element = A::Element> + ?Sized,
     {
-        let call = self.blocks::<A>(Operation::ScatterBlocks, root);
+        let call = self.blocks(ElementType::of::<A::Element>(), Operation::ScatterBlocks, root);
         call.scatter(Some(whole.as_raw()), block.as_destination())
     }
 
@@ -80,7 +80,7 @@ impl MeshWorld {
         block: &A,
         root: usize,
     ) -> Result<Option<A::Owned>> {
-        let call = self.blocks::<A>(Operation::GatherBlocks, root);
+        let call = self.blocks(ElementType::of::<A::Element>(), Operation::GatherBlocks, root);
         let gather = |out: Destination| call.gather(block.as_raw(), out).map(|()| call.is_root());
         // SAFETY: a gather into a new array succeeds only if the blocks cover it.
         unsafe { A::Owned::receive(gather) }
@@ -97,19 +97,46 @@ impl MeshWorld {
         A: Input + ?Sized,
         O: Output<Element = A::Element> + ?Sized,
     {
-        let call = self.blocks::<A>(Operation::GatherBlocks, root);
+        let call = self.blocks(ElementType::of::<A::Element>(), Operation::GatherBlocks, root);
         call.gather(block.as_raw(), whole.as_destination())
     }
 
+    /// [`scatter_blocks_into`](MeshWorld::scatter_blocks_into) for a front end.
+    ///
+    /// # Safety
+    ///
+    /// Both arrays hold elements of that type, and are fit for [`World::execute`](crate::World::execute).
     #[track_caller]
-    fn blocks<A: Input + ?Sized>(&self, operation: Operation, root: usize) -> Call<'_> {
+    pub unsafe fn scatter_blocks_untyped(
+        &self,
+        element: ElementType,
+        whole: Option<View>,
+        block: Destination,
+        root: usize,
+    ) -> Result<Vec<Range<usize>>> {
+        self.blocks(element, Operation::ScatterBlocks, root).scatter(whole, block)
+    }
+
+    /// [`gather_blocks_into`](MeshWorld::gather_blocks_into) for a front end.
+    ///
+    /// # Safety
+    ///
+    /// As for [`MeshWorld::scatter_blocks_untyped`].
+    #[track_caller]
+    pub unsafe fn gather_blocks_untyped(
+        &self,
+        element: ElementType,
+        block: View,
+        whole: Destination,
+        root: usize,
+    ) -> Result<()> {
+        self.blocks(element, Operation::GatherBlocks, root).gather(block, whole)
+    }
+
+    #[track_caller]
+    fn blocks(&self, element: ElementType, operation: Operation, root: usize) -> Call<'_> {
         let swap = Swap { grid: self, operation, site: Site::caller(), bytes: 0 };
-        Call {
-            swap,
-            calls: self.composite(operation),
-            element: ElementType::of::<A::Element>(),
-            root,
-        }
+        Call { swap, calls: self.composite(operation), element, root }
     }
 }
 
@@ -231,7 +258,7 @@ impl Call<'_> {
         let no_root =
             (root >= size).then(|| format!("its root is {root}, but there are {size} ranks"));
         let fault = no_root.or(fault);
-        let terms = subject([element.kind as usize, element.size, root, axes.unwrap_or(0)], |f| {
+        let terms = subject([element.kind.digest(), element.size, root, axes.unwrap_or(0)], |f| {
             write!(f, "{element}")?;
             axes.iter().try_for_each(|&axes| write!(f, "[{}]", vec!["_"; axes].join(", ")))?;
             write!(f, ", root {root}")

@@ -126,19 +126,22 @@ impl MeshWorld {
     pub fn exchange_halo<A: Output + ?Sized>(&self, array: &mut A, halo: &Halo) -> Result<()> {
         let element = ElementType::of::<A::Element>();
         // SAFETY: the view comes from a sealed trait, under a unique borrow.
-        unsafe { self.exchange_raw(array.as_raw_mut(), element, halo, Site::caller()) }
+        unsafe { self.exchange_halo_untyped(array.as_raw_mut(), element, halo) }
     }
 
+    /// [`exchange_halo`](MeshWorld::exchange_halo) for a front end.
+    ///
     /// # Safety
     ///
     /// The view describes distinct elements of that type, which nothing else touches meanwhile.
-    unsafe fn exchange_raw(
+    #[track_caller]
+    pub unsafe fn exchange_halo_untyped(
         &self,
         array: View,
         element: ElementType,
         halo: &Halo,
-        site: Site,
     ) -> Result<()> {
+        let site = Site::caller();
         self.group.check()?;
         rankwise_transport::mark_thread();
         let Halos { plans, channels } = &mut *lock(&self.halos);

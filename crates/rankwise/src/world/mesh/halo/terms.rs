@@ -2,7 +2,7 @@
 //! is always found and can be spelled out.
 
 use crate::Boundary;
-use crate::raw::{ElementType, Kind};
+use crate::raw::{ElementType, Kind, Name};
 use std::fmt;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -21,8 +21,12 @@ impl Terms {
     pub fn encode(&self) -> Vec<u8> {
         let Self { element, corners, widths, boundaries, face } = self;
         let wraps = boundaries.iter().map(|&boundary| usize::from(boundary == Boundary::Periodic));
-        let words = [element.kind as usize, element.size, 2 * face.len() + usize::from(*corners)]
+        let name = element.kind.name().map(|name| format!("{name}\0")).unwrap_or_default();
+        let words = [element.kind.code()]
             .into_iter()
+            .chain(name.bytes())
+            .map(usize::from)
+            .chain([element.size, 2 * face.len() + usize::from(*corners)])
             .chain(widths.iter().zip(wraps).map(|(width, wraps)| 2 * width + wraps))
             .chain(face.iter().map(|length| length.map_or(0, |length| length + 1)));
         let mut bytes = Vec::new();
@@ -41,8 +45,14 @@ impl Terms {
         let join =
             |word: &[u8]| word.iter().rfold(0, |high, &low| high << 7 | usize::from(low & 0x7f));
         let mut words = bytes.split_inclusive(|&byte| byte < 0x80).map(join);
-        let element =
-            ElementType { kind: Kind::from_code(words.next()? as u8)?, size: words.next()? };
+        let kind = match words.next()? as u8 {
+            Kind::NAMED => {
+                let name = words.by_ref().map(|byte| byte as u8).take_while(|&byte| byte != 0);
+                Kind::Named(Name::received(&Vec::from_iter(name)))
+            }
+            code => Kind::from_code(code)?,
+        };
+        let element = ElementType { kind, size: words.next()? };
         let (ndim, corners) = words.next().map(|word| (word / 2, word % 2 == 1))?;
         let rim =
             |word| (word / 2, if word % 2 == 1 { Boundary::Periodic } else { Boundary::Open });

@@ -1,0 +1,46 @@
+//! The exchange in which ranks compare or learn an element type's [`Name`].
+//!
+//! Terms say only that the type has one. So other calls pay nothing for it.
+
+use super::Member;
+use super::call::STATEMENT;
+use super::terms::Post;
+use crate::raw::{ElementType, Name};
+use rankwise_transport::{Link, POST_BYTES};
+
+const WORD: usize = size_of::<u64>();
+const _: () = assert!(WORD + Name::MAX_BYTES <= POST_BYTES);
+
+/// The index of its posts, which lies between those of the opening and of the confirmation.
+pub(super) fn index(member: &Member) -> usize {
+    STATEMENT - member.rounds.len() - 1
+}
+
+/// A rank that leaves the type open publishes an empty name.
+pub(super) fn publish(link: &Link, call: u64, index: usize, element: Option<ElementType>) {
+    let text = element.and_then(|element| element.kind.name()).map_or("", Name::text);
+    let post = Post(link.draft(link.rank(), call, index));
+    // SAFETY: the post is this rank's, and has room for any name.
+    unsafe {
+        post.set_word(0, text.len() as u64);
+        post.0.add(WORD).copy_from_nonoverlapping(text.as_ptr(), text.len());
+    }
+    link.measure(call, index, WORD + text.len());
+    link.publish(call, index, &Vec::from_iter(0..link.size()));
+}
+
+/// The name that the ranks have given, unless they differ.
+///
+/// # Safety
+///
+/// Every rank has published its own.
+pub(super) unsafe fn common(link: &Link, call: u64, index: usize) -> Option<Name> {
+    let read = |rank| {
+        let post = Post(link.draft(rank, call, index));
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts(post.0.add(WORD), post.word(0) as usize) }
+    };
+    let mut given = (0..link.size()).map(read).filter(|text| !text.is_empty());
+    let first = given.next()?;
+    given.all(|text| text == first).then(|| Name::received(first))
+}
