@@ -11,6 +11,7 @@ mod words;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::OnceLock;
 
 use clap::error::ErrorKind::{InvalidValue, MissingRequiredArgument, ValueValidation};
 use clap::{Parser, Subcommand};
@@ -55,6 +56,19 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
         }
         Err(error) => explain_usage(&error),
     }
+}
+
+/// [`main`] for a program that is more than this command. `again` is the command line that runs it.
+pub fn embedded(again: Vec<OsString>, args: impl IntoIterator<Item = OsString>) -> u8 {
+    let _ = AGAIN.set(again);
+    main(args)
+}
+
+static AGAIN: OnceLock<Vec<OsString>> = OnceLock::new();
+
+/// The command line that runs this command again, but for its arguments.
+fn own_command() -> io::Result<Vec<OsString>> {
+    AGAIN.get().cloned().map_or_else(|| Ok(vec![std::env::current_exe()?.into()]), Ok)
 }
 
 /// Prints help, the version or a mistake in the command line, and gives the exit status.

@@ -34,6 +34,14 @@ pub fn counts(name: &str, values: &Bound<PyAny>) -> Checked<Vec<usize>> {
     values.try_iter()?.map(|value| count(name, Some(&value?))).collect()
 }
 
+/// A sequence of counts, or one alone.
+pub fn shape(name: &str, values: &Bound<PyAny>) -> Checked<Vec<usize>> {
+    match values.try_iter() {
+        Ok(_) => counts(name, values),
+        Err(_) => Ok(vec![count(name, Some(values))?]),
+    }
+}
+
 #[inline]
 pub fn tag(value: Argument) -> Checked<u32> {
     let tag = integer("tag", value)?;

@@ -144,8 +144,7 @@ impl Call {
             if computes && !input.is_computable(py) {
                 input = input.native_copy(py)?;
             }
-            self.output.check_type(py, &input)?;
-            self.output.protect(py, &mut input, works_in_place)?;
+            self.output.accept(py, &mut input, works_in_place)?;
             self.input = Some(input);
         }
         if let (Some(choice), Some(array)) = (choice, self.input.as_ref().or(self.output.array())) {
@@ -224,7 +223,10 @@ impl World {
         let core = self.core();
         let counts_back = || arguments::integer("axis", given.axis).is_ok_and(|axis| axis < 0);
         let roots_ndim = match collective == Collective::Scatter && counts_back() {
-            true => Some(self.ask_root(py, operation, given.a, given.root)?.0.len()),
+            true => {
+                let (root, input) = self.roots_array(py, operation, given.a, given.root)?;
+                Some(self.ask_root(py, operation, root, input.as_ref())?.0.len())
+            }
             false => None,
         };
         let mut call = Call::new(operation, collective);
@@ -271,22 +273,29 @@ impl World {
         }))
     }
 
-    /// The shape and type of the root's array, as the first step of `operation`.
-    pub fn ask_root(
+    /// The root, and its array on that rank alone.
+    pub fn roots_array(
         &self,
         py: Python,
         operation: Operation,
         a: Argument,
         root: Argument,
-    ) -> PyResult<(Vec<usize>, ElementType)> {
+    ) -> PyResult<(usize, Option<Array>)> {
         let root = self.agreed(py, operation, arguments::count("root", root))?;
         let input = a.filter(|_| self.core().rank() == root).map(Array::input).transpose();
-        let input = self.agreed(py, operation, input)?;
-        self.outline(
-            py,
-            Request { operation, root, ..Request::new(Collective::Broadcast, Site::caller()) },
-            input.as_ref(),
-        )
+        Ok((root, self.agreed(py, operation, input)?))
+    }
+
+    /// The shape and type of the root's array, as the first step of `operation`.
+    pub fn ask_root(
+        &self,
+        py: Python,
+        operation: Operation,
+        root: usize,
+        input: Option<&Array>,
+    ) -> PyResult<(Vec<usize>, ElementType)> {
+        let request = Request::new(Collective::Broadcast, Site::caller());
+        self.outline(py, Request { operation, root, ..request }, input)
     }
 
     /// The shape and type of the result that `request` would give for `input`.
@@ -311,7 +320,7 @@ impl World {
 
 /// Gives the rows that the request sets.
 #[inline]
-fn execute(
+pub fn execute(
     py: Python,
     core: &rankwise::World,
     request: &mut Request,

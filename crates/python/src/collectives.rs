@@ -120,7 +120,7 @@ impl World {
                 }
             })
         })?;
-        Ok(Pending::new(pending, None, |py, _| Ok(py.None().into_bound(py))))
+        Ok(Pending::of_nothing(pending))
     }
 
     /// The shape that `all_gather` would give. A collective.

@@ -6,7 +6,7 @@ use numpy::{PyArrayDescr, PyArrayDescrMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use rankwise::raw::{ElementType, Kind};
+use rankwise::raw::{ElementType, Kind, Name};
 
 pub type Dtype<'py> = Bound<'py, PyArrayDescr>;
 
@@ -45,7 +45,15 @@ fn unusual(dtype: &Bound<PyArrayDescr>) -> Checked<ElementType> {
     match name.extract::<&str>()? {
         "bfloat16" => Ok(BFLOAT16),
         "" => Ok(ElementType { kind: Kind::Opaque, size }),
-        name => Err(fault!("its array has dtype {name}, which peers cannot be told of")),
+        name => Name::new(name)
+            .map(|name| ElementType { kind: Kind::Named(name), size })
+            .ok_or_else(|| {
+                fault!(
+                    "its dtype takes {} bytes to describe, and the limit is {}",
+                    name.len(),
+                    Name::MAX_BYTES
+                )
+            }),
     }
 }
 
@@ -76,7 +84,8 @@ pub fn of(py: Python<'_>, element: ElementType) -> PyResult<Dtype<'_>> {
                 Kind::Unsigned => format!("u{size}"),
                 Kind::Complex => format!("c{size}"),
                 Kind::BrainFloat => "bfloat16".into(),
-                _ => format!("V{size}"),
+                Kind::Named(name) => name.text().into(),
+                Kind::Bool | Kind::Opaque => format!("V{size}"),
             };
             return Ok(helper(py)?
                 .call_method1(intern!(py, "named"), (name, size))?

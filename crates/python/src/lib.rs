@@ -9,14 +9,19 @@ mod arguments;
 mod array;
 mod call;
 mod collectives;
+mod commons;
+mod computing;
 mod dlpack;
 mod dtype;
 mod errors;
 mod gil;
+mod mesh;
 mod messages;
+mod objects;
 mod operator;
 mod output;
 mod pending;
+mod threads;
 mod torch;
 mod world;
 
@@ -37,10 +42,11 @@ fn partition(
     call::slice(py, rankwise::partition(length, size, rank))
 }
 
-/// Runs the `rankwise` command with these arguments, and gives its exit status.
+/// Runs the `rankwise` command with these arguments, and gives its exit status. `again` is the
+/// command line that runs it.
 #[pyfunction]
-fn command(arguments: Vec<OsString>) -> u8 {
-    rankwise_cli::main(arguments)
+fn command(again: Vec<OsString>, arguments: Vec<OsString>) -> u8 {
+    rankwise_cli::embedded(again, arguments)
 }
 
 #[pymodule(gil_used = true)]
@@ -49,6 +55,12 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("__version__", env!("CARGO_PKG_VERSION"))?;
     module.add("HELD_BYTES", rankwise::HELD_BYTES)?;
     module.add("library_paths", gil::library_paths(module.py()))?;
+    module.add_class::<commons::Counter>()?;
+    module.add_class::<computing::Accumulator>()?;
+    module.add_class::<mesh::Halo>()?;
+    module.add_class::<mesh::Mesh>()?;
+    module.add_class::<mesh::MeshWorld>()?;
+    module.add_class::<mesh::Route>()?;
     module.add_class::<messages::Envelope>()?;
     module.add_class::<pending::Pending>()?;
     module.add_class::<torch::Subgroups>()?;
@@ -59,6 +71,8 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(pending::next_listener, module)?)?;
     module.add_function(wrap_pyfunction!(torch::join_through, module)?)?;
     module.add_function(wrap_pyfunction!(torch::refuse, module)?)?;
+    module.add_function(wrap_pyfunction!(threads::run_threads, module)?)?;
     module.add_function(wrap_pyfunction!(world::join, module)?)?;
-    Ok(())
+    // The package says what is public.
+    module.delattr("__all__")
 }

@@ -127,7 +127,7 @@ impl World {
                 tag,
             )
         })?;
-        Ok(Pending::new(pending, None, |py, _| Ok(py.None().into_bound(py))))
+        Ok(Pending::of_nothing(pending))
     }
 
     /// Receives an array from rank `source`: a new one, or into `out`, which must have the shape

@@ -145,6 +145,14 @@ impl Operator {
             Self::Python(callback) => Some(callback),
         }
     }
+
+    /// Makes a blocking call that uses the operator, and raises what that raises.
+    pub fn catch<T>(&self, call: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
+        match self.callback() {
+            Some(callback) => callback.raised.catch(call),
+            None => call(),
+        }
+    }
 }
 
 /// The function gets copies, since it could keep or change them, and the runs may be a peer's.

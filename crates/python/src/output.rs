@@ -60,6 +60,13 @@ pub fn reserve(bytes: &mut Vec<u8>, more: usize) -> Option<()> {
 }
 
 impl Storage {
+    /// Room for a list of bytes that is likely to be `guess` long. The call is quicker if it is.
+    #[inline]
+    pub fn expecting(&mut self, guess: usize) -> Destination<'_> {
+        let Some(_) = self.resize(&[guess], BYTE) else { return Destination::fresh(Some(1), self) };
+        Destination::resizable(View::list(self.bytes.as_mut_ptr(), guess), Some(1), self)
+    }
+
     /// # Safety
     ///
     /// A call has succeeded with this as its output.
@@ -202,6 +209,12 @@ impl Output {
                 Err(fault!("its out has dtype {out}, but its array has {input}"))
             }
         }
+    }
+
+    /// [`Output::check_type`], and then [`Output::protect`].
+    #[inline]
+    pub fn accept(&self, py: Python, input: &mut Array, works_in_place: bool) -> Checked<()> {
+        self.check_type(py, input).and_then(|()| self.protect(py, input, works_in_place))
     }
 
     /// Copies `input` if the call could overwrite it before reading it.

@@ -120,6 +120,11 @@ impl Pending {
         Self { state: Mutex::new(State::Running(job)), listeners: Arc::default() }
     }
 
+    /// For a call whose result is `None`.
+    pub fn of_nothing<T: Send + 'static>(pending: rankwise::Pending<T>) -> Self {
+        Self::new(pending, None, |py, _| Ok(py.None().into_bound(py)))
+    }
+
     fn state(&self) -> State {
         match &*lock(&self.state) {
             State::Running(job) => State::Running(Arc::clone(job)),

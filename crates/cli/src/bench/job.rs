@@ -1,6 +1,5 @@
 //! Starting ranks that [serve](super::serve), and asking them for timings.
 
-use std::env;
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
@@ -21,18 +20,19 @@ pub struct Job {
 impl Job {
     /// Starts this program again as `ranks` ranks, and waits until they are ready.
     pub fn start(mode: Mode, ranks: usize) -> Result<Self> {
-        let program = env::current_exe().context("cannot find this program")?;
+        let program = crate::own_command().context("cannot find this program")?;
         let ranks = ranks.to_string();
-        let mut command = Command::new(&program);
+        let mut command = Command::new(&program[0]);
+        command.args(&program[1..]);
         if mode != Mode::Threads {
-            command.args(["run", "--no-tags", "-n", &ranks]).arg(&program);
+            command.args(["run", "--no-tags", "-n", &ranks]).args(&program);
         }
         let mut child = command
             .args(["bench", "--serve", "-n", &ranks, "--mode", mode.name()])
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .spawn()
-            .with_context(|| format!("cannot start {}", program.display()))?;
+            .with_context(|| format!("cannot start {}", program[0].display()))?;
         let answers = BufReader::new(child.stdout.take().expect("stdout is piped")).lines();
         let mut job = Self { mode, child, answers };
         job.answer("ready ")?;

@@ -26,29 +26,49 @@ from rankwise._errors import (
     TimeoutError,
 )
 from rankwise._lifetime import init
-from rankwise._native import HELD_BYTES, Envelope, Pending, World, partition
+from rankwise._native import (
+    HELD_BYTES,
+    Accumulator,
+    Counter,
+    Envelope,
+    Halo,
+    Mesh,
+    MeshWorld,
+    Pending,
+    Route,
+    World,
+    partition,
+)
 from rankwise._spawn import spawn
+from rankwise._threads import threads
 
 if TYPE_CHECKING:
     from rankwise._dtypes import bfloat16 as bfloat16
 
 __all__ = [
     "HELD_BYTES",
+    "Accumulator",
+    "Counter",
     "DeadlockError",
     "Envelope",
     "Error",
+    "Halo",
     "InvalidArgumentError",
     "LaunchError",
+    "Mesh",
+    "MeshWorld",
     "MismatchError",
     "Pending",
     "RankFailedError",
     "ResourcesError",
     "RevokedError",
+    "Route",
     "TimeoutError",
     "World",
     "init",
     "partition",
     "spawn",
+    "threads",
 ]
 __version__ = _native.__version__
 

@@ -11,7 +11,8 @@ def main() -> NoReturn:
     # Python's handler would only set a flag, which nothing reads until the command has ended.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    sys.exit(_native.command(["rankwise", *sys.argv[1:]]))
+    again = [sys.executable, "-P", "-m", "rankwise"]
+    sys.exit(_native.command(again, ["rankwise", *sys.argv[1:]]))
 
 
 if __name__ == "__main__":

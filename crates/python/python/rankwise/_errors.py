@@ -50,3 +50,22 @@ class RevokedError(Error):
 
 for _class in (Error, *Error.__subclasses__()):
     _class.__module__ = "rankwise"
+
+UNFINISHED = "exited before its function returned"
+
+
+def blame(rank: int, how: str, raised: BaseException | None) -> Error:
+    """What the caller of `spawn` or `threads` is told of an exception that ended a rank."""
+    if isinstance(raised, Error):
+        return raised
+    error = RankFailedError(f"rank {rank} {how}", rank)
+    error.__cause__ = raised
+    return error
+
+
+def first_cause(errors: dict[int, Error]) -> Error:
+    """`errors` are in the order in which their ranks ended, but the first may be only a victim."""
+    first = next(iter(errors.values()))
+    if isinstance(first, RankFailedError) and first.rank is not None:
+        return errors.get(first.rank, first)
+    return first

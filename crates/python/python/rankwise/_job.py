@@ -8,6 +8,7 @@ import collections
 import contextlib
 import importlib.machinery
 import inspect
+import marshal
 import operator
 import os
 import pickle
@@ -16,6 +17,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import types
 from collections.abc import Callable, Iterator
 from typing import IO, Any
 
@@ -27,6 +29,7 @@ from rankwise._errors import (
     LaunchError,
     RankFailedError,
     TimeoutError,
+    first_cause,
 )
 from rankwise._worker import Failure, Outcome
 
@@ -41,22 +44,43 @@ def run(
     with tempfile.TemporaryFile() as task, tempfile.TemporaryFile() as outcomes:
         pickle.dump((sys.path, sys.argv), task)
         with _by_value_unless_importable(getattr(fn, "__module__", None)):
-            cloudpickle.dump((fn, _takes_world(fn, args), args), task)
+            pickler = _Pickler(task)
+            pickler.dump((fn, _takes_world(fn, args), args))
+            pickler.dump(dict(pickler.definitions))
         task.flush()
         files = [f"/proc/{os.getpid()}/fd/{file.fileno()}" for file in (task, outcomes)]
         options = ["-n", str(operator.index(n))] + ["--keep-going"] * keep_going
         command = [*_python("launch"), "run", *options, *_python("work"), *files]
         last_words = _supervise(command, timeout)
         found = dict(_read(outcomes))
-    failures = {rank: failed for rank, failed in found.items() if isinstance(failed, Failure)}
+    errors = {rank: end.to_error(rank) for rank, end in found.items() if isinstance(end, Failure)}
+    results = {rank: end for rank, end in found.items() if isinstance(end, bytes)}
     lost = [rank for rank in range(n) if rank not in found]
-    if failures and not keep_going:
-        raise _first_cause(failures)
+    if errors and not keep_going:
+        raise first_cause(errors)
     if lost and not keep_going:
         raise _loss(lost, n, last_words)
-    errors = {rank: _loss([rank], 0, "") for rank in lost}
-    errors |= {rank: failed.to_error(rank) for rank, failed in failures.items()}
-    return [errors[rank] if rank in errors else _load(found[rank]) for rank in range(n)]
+    errors |= {rank: _loss([rank], 0, last_words) for rank in lost}
+    return [errors[rank] if rank in errors else pickle.loads(results[rank]) for rank in range(n)]
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Notes which of the script's classes and functions go along, so that the ranks can put them
+    where `pickle` looks for them."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file)
+        self.definitions: dict[str, object] = {}
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, types.CodeType):
+            # Cloudpickle's way drops the name of the file, which errors cite.
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, type | types.FunctionType) and value.__module__ == "__main__":
+            name = value.__qualname__
+            if getattr(sys.modules["__main__"], name, None) is value:
+                self.definitions[name] = value
+        return super().reducer_override(value)
 
 
 def _takes_world(fn: Callable[..., Any], args: tuple[Any, ...]) -> bool:
@@ -138,20 +162,6 @@ def _read(file: IO[bytes]) -> Iterator[tuple[int, Outcome]]:
     with contextlib.suppress(EOFError, pickle.UnpicklingError):
         while True:
             yield pickle.load(file)
-
-
-def _load(outcome: Outcome) -> Any:
-    assert isinstance(outcome, bytes)
-    return pickle.loads(outcome)
-
-
-def _first_cause(failures: dict[int, Failure]) -> Error:
-    """The first to end may only have heard of another's exception."""
-    rank, first = next(iter(failures.items()))
-    error = first.to_error(rank)
-    if isinstance(error, RankFailedError) and error.rank in failures:
-        return failures[error.rank].to_error(error.rank)
-    return error
 
 
 def _loss(ranks: list[int], size: int, last_words: str) -> Error:

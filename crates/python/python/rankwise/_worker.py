@@ -7,7 +7,7 @@ import traceback
 from typing import NamedTuple
 
 from rankwise import __main__ as command
-from rankwise._errors import Error, RankFailedError
+from rankwise._errors import UNFINISHED, Error, blame
 from rankwise._lifetime import failure, init
 
 
@@ -21,11 +21,7 @@ class Failure(NamedTuple):
         raised = None
         with contextlib.suppress(Exception):
             raised = pickle.loads(self.pickled)
-        if isinstance(raised, Error):
-            error = raised
-        else:
-            error = RankFailedError(f"rank {rank} {self.how}", rank)
-            error.__cause__ = raised
+        error = blame(rank, self.how, raised)
         error.add_note(f"\nOn rank {rank}:\n{self.traceback.rstrip()}")
         return error
 
@@ -55,13 +51,15 @@ def work() -> None:
     try:
         with open(task, "rb") as file:
             sys.path[:], sys.argv[:] = pickle.load(file)
-            fn, takes_world, args = pickle.load(file)
+            unpickler = pickle.Unpickler(file)
+            fn, takes_world, args = unpickler.load()
+            vars(sys.modules["__main__"]).update(unpickler.load())
         outcome = cloudpickle.dumps(fn(world, *args) if takes_world else fn(*args))
     except BaseException as error:  # noqa: BLE001
         pickled = b""
         with contextlib.suppress(Exception):
             pickled = cloudpickle.dumps(error)
-        how = failure(error) or "exited before its function returned"
+        how = failure(error) or UNFINISHED
         outcome = Failure(how, traceback.format_exc(), pickled)
     with open(outcomes, "ab") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
