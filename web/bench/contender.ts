@@ -68,6 +68,8 @@ const [time, ranks] = [process.argv[2] === "rankwise" ? timeRankwise : timePostM
 const [server, browser] = await Promise.all([serve(setting("SITE")), launch()]);
 try {
   const page = await blankPage(browser, server.url);
+  // Chromium is busy for a while after it has started.
+  await page.waitForTimeout(1000);
   console.log(`ready ${ranks} Chromium ${browser.version()}`);
   for await (const line of createInterface(process.stdin)) {
     const [collective, bytes, seconds] = line.split(" ");

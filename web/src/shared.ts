@@ -6,15 +6,15 @@
  * single instructions for the first to import.
  */
 
-import { leb128 } from "./binary.js";
+import { I32, I64, type Instruction, assemble } from "./assemble.js";
 
 export const PAGE = 1 << 16;
 
-const [I32, I64] = [0x7f, 0x7e];
 const ATOMIC = 0xfe;
+const MEMORY_COPY = [0xfc, 0x0a];
 
-/** Parameters, results and code. An access ends in the logarithm of its width, and an offset of 0. */
-const INSTRUCTIONS: Record<string, [number[], number[], number[]]> = {
+/** An access ends in the logarithm of its width, and an offset of 0. */
+const ACCESSES: Record<string, Instruction> = {
   load8: [[I32], [I32], [ATOMIC, 0x12, 0, 0]],
   load32: [[I32], [I32], [ATOMIC, 0x10, 2, 0]],
   load64: [[I32], [I64], [ATOMIC, 0x11, 3, 0]],
@@ -30,26 +30,13 @@ const INSTRUCTIONS: Record<string, [number[], number[], number[]]> = {
   put: [[I32, I64], [], [0x37, 3, 0]],
 };
 
-const sized = (bytes: number[]) => [...leb128(bytes.length), ...bytes];
-const list = (items: number[][]) => [...leb128(items.length), ...items.flat()];
-const name = (text: string) => sized([...new TextEncoder().encode(text)]);
-const section = (id: number, items: number[][]) => [id, ...sized(list(items))];
+/** Between memory 0, which is the shared one, and memory 1. */
+const COPIES: Record<string, Instruction> = {
+  inwards: [[I32, I32, I32], [], [...MEMORY_COPY, 0, 1]],
+  outwards: [[I32, I32, I32], [], [...MEMORY_COPY, 1, 0]],
+};
 
-function assemble(pageLimit: number): Uint8Array<ArrayBuffer> {
-  const [FUNCTION, MEMORY, SHARED, LOCAL_GET, END] = [0x60, 2, 3, 0x20, 0x0b];
-  const functions = Object.values(INSTRUCTIONS);
-  const type = ([takes, gives]: number[][]) => [FUNCTION, ...sized(takes), ...sized(gives)];
-  const body = ([takes, , code]: number[][]) =>
-    sized([0, ...takes.flatMap((_, index) => [LOCAL_GET, index]), ...code, END]);
-  return new Uint8Array([
-    ...[0x00, 0x61, 0x73, 0x6d, 1, 0, 0, 0],
-    ...section(1, functions.map(type)),
-    ...section(2, [[...name("job"), ...name("memory"), MEMORY, SHARED, 0, ...leb128(pageLimit)]]),
-    ...section(3, functions.map((_, index) => [index])),
-    ...section(7, Object.keys(INSTRUCTIONS).map((key, index) => [...name(key), 0, index])),
-    ...section(10, functions.map(body)),
-  ]);
-}
+type Copies = Record<"inwards" | "outwards", (to: number, from: number, bytes: number) => void>;
 
 /** A memory's bytes, however it has grown. Wasm passes every number signed, hence the `>>> 0`. */
 export class Bytes {
@@ -76,22 +63,33 @@ export class Bytes {
   }
 }
 
+/** JavaScript copies shared bytes a word at a time, so it serves only where a module has one memory. */
+function copiesBetween(shared: Bytes, own: Bytes): Copies {
+  return (
+    (assemble(COPIES, [shared.memory!, own.memory!]) as Copies | undefined) ?? {
+      inwards: (to, from, bytes) => shared.set(to, own.view(from, bytes)),
+      outwards: (to, from, bytes) => own.set(to, shared.view(from, bytes)),
+    }
+  );
+}
+
 /** The imports that `crates/transport/src/platform/browser/imports.rs` has for memory. */
 export function memoryImports(
   memory: WebAssembly.Memory,
   pageLimit: number,
   own: Bytes,
 ): WebAssembly.ModuleImports {
-  const module = new WebAssembly.Module(assemble(pageLimit));
   const shared = new Bytes(memory);
+  // The rank's own memory is there only once its module has these imports.
+  let copies: Copies | undefined;
   // Growing by nothing also brings this worker up to date with what the others have added.
   const pages = () => memory.grow(0);
   return {
-    ...new WebAssembly.Instance(module, { job: { memory } }).exports,
+    ...assemble(ACCESSES, [memory]),
     copy_in: (offset: number, from: number, bytes: number) =>
-      shared.set(offset, own.view(from, bytes)),
+      (copies ??= copiesBetween(shared, own)).inwards(offset, from, bytes),
     copy_out: (offset: number, to: number, bytes: number) =>
-      own.set(to, shared.view(offset, bytes)),
+      (copies ??= copiesBetween(shared, own)).outwards(to, offset, bytes),
     clear: (offset: number, bytes: number) => void shared.view(offset, bytes).fill(0),
     page_limit: () => pageLimit,
     reach(wanted: number): boolean {

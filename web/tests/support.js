@@ -29,7 +29,7 @@ export function launch() {
 export async function blankPage(browser, url) {
   const page = await browser.newPage();
   await page.goto(`${url}blank.html`);
-  await page.evaluate(async () => void (globalThis.rankwise = await import("./rankwise.js")));
+  await page.evaluate(`import("./rankwise.js").then((all) => void (globalThis.rankwise = all))`);
   return page;
 }
 

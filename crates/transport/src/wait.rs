@@ -2,14 +2,12 @@
 
 use crate::endpoint::Endpoint;
 use crate::host::Host;
-use crate::platform::{HAS_THREADS, Instant};
+use crate::platform::{HAS_THREADS, Instant, begin_spin, is_spin_over};
 use crate::protocol::Armed;
 use std::time::Duration;
 
 /// Polls between looks at the clock while spinning.
 const POLLS_A_LOOK: u32 = 64;
-/// A rank that cannot yield spins for as long as another would yield.
-const SPIN: Duration = if HAS_THREADS { Duration::from_micros(20) } else { YIELD };
 /// Sleeping and being woken costs about this much, so a shorter wait is not worth it.
 const YIELD: Duration = Duration::from_micros(200);
 /// With many ranks to a core one yield can outlast [`YIELD`], and is still cheaper than sleep.
@@ -48,9 +46,12 @@ impl Waiter {
     #[inline]
     pub fn spin(&mut self, host: &Host) -> bool {
         self.polls = self.polls.wrapping_add(1);
+        if self.polls == 1 {
+            begin_spin();
+        }
         let over = self.yields > 0
             || (self.polls == 1 && host.is_crowded())
-            || (self.polls.is_multiple_of(POLLS_A_LOOK) && self.waited() > SPIN);
+            || (self.polls.is_multiple_of(POLLS_A_LOOK) && is_spin_over(self.waited()));
         if !over {
             std::hint::spin_loop();
         }

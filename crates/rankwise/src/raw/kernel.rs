@@ -115,6 +115,10 @@ pub(super) unsafe fn zip<T: Copy, F: Fn(T, T) -> T>(
     }
 }
 
+/// Smaller blocks get unrolled before they can be vectorised. In wasm a larger one would not stay in
+/// registers, and would leave through a call.
+const BLOCK: usize = if cfg!(target_family = "wasm") { 16 } else { 64 };
+
 struct Runs<T> {
     out: *mut T,
     copy: *mut T,
@@ -127,10 +131,10 @@ impl<T: Copy> Runs<T> {
     unsafe fn all<const COPY: bool>(&self, operator: &impl Fn(T, T) -> T, count: usize) {
         // SAFETY: the caller's promise.
         unsafe {
-            // Smaller blocks get unrolled before they can be vectorised. The condition is a
-            // constant, or an unoptimised build would keep stack for 64 of a large struct.
+            // The condition is a constant, or an unoptimised build would keep stack for a block of
+            // a large struct.
             let done = if const { size_of::<T>() <= 16 } {
-                self.blocks::<64, COPY>(operator, 0, count)
+                self.blocks::<BLOCK, COPY>(operator, 0, count)
             } else {
                 0
             };

@@ -1,5 +1,5 @@
 //! All that differs between an operating system and a browser: how shared memory is reached, the
-//! clock, and whether there are threads.
+//! clock, how long to spin, and whether there are threads.
 //!
 //! A worker cannot map memory that it shares. So it has a private *mirror* of each segment, and the
 //! rest of this crate keeps its pointers into that. Code that touches a segment follows two rules:

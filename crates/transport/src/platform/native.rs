@@ -4,7 +4,18 @@ use memmap2::{MmapOptions, MmapRaw};
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Release};
 pub use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use std::time::Duration;
 pub use std::time::Instant;
+
+const SPIN: Duration = Duration::from_micros(20);
+
+#[inline(always)]
+pub(crate) fn begin_spin() {}
+
+#[inline(always)]
+pub(crate) fn is_spin_over(waited: Duration) -> bool {
+    waited > SPIN
+}
 
 /// Copies `bytes` into a segment.
 #[inline(always)]
