@@ -133,6 +133,90 @@ fn every_collective_is_shown_briefly_in_every_format_at_any_size() {
     assert!(printed("reduce --mesh 1000000x1000000 --failed 7").contains("not counted"));
 }
 
+fn prediction(words: &str) -> Value {
+    answer(words)["prediction"].take()
+}
+
+fn number(value: &Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+}
+
+#[test]
+fn a_large_call_takes_as_long_as_its_busiest_link() {
+    for (words, mebibytes) in [
+        ("all-reduce -n 16 --hosts 4", 1.5),
+        ("all-reduce -n 16 --hosts 4 --placement round-robin", 3.75),
+        ("all-gather -n 7 --hosts 3", 5.0),
+        ("gather -n 8 --hosts 4 --root 5 --failed 0-2", 3.0),
+        ("broadcast --mesh 4x4 --hosts 4", 3.0),
+        ("all-to-all -n 65536 --hosts 1024", 64.0 * 1023.0 / 1024.0),
+    ] {
+        let found = prediction(&format!("{words} --bytes 1GiB --latency 0 --bandwidth 1MiB/s"));
+        let (seconds, bytes) = (number(&found["seconds"]), number(&found["link"]["bytes"]));
+        for ratio in [seconds / 1024.0 / mebibytes, bytes / f64::from(1 << 30) / mebibytes] {
+            assert!((1.0..1.03).contains(&ratio), "{words}: {found}");
+        }
+        let sum: f64 = found["parts"].as_object().unwrap().values().map(number).sum();
+        assert!((sum / seconds - 1.0).abs() < 1e-9 && found["limit"] == "bandwidth", "{found}");
+    }
+}
+
+#[test]
+fn a_small_call_takes_as_long_as_its_hops() {
+    for (words, hops) in [
+        ("barrier -n 8 --hosts 8", 1.0),
+        ("all-reduce -n 200 --hosts 100 --bytes 8", 3.0),
+        // Two for the opening, and two each up and down the tree.
+        ("all-reduce -n 64 --hosts 16 --bytes 4KiB", 6.0),
+        ("broadcast -n 5 --hosts 5 --tiling fanout:1 --bytes 8", 5.0),
+        ("broadcast -n 5 --hosts 5 --tiling fanout:1 --bytes 8 --failed 2", 4.0),
+        ("all-reduce -n 8", 0.0),
+    ] {
+        let seconds = number(&prediction(&format!("{words} --latency 1s"))["seconds"]);
+        assert!(hops < seconds && seconds < hops + 0.001, "{words}: {seconds}");
+    }
+}
+
+#[test]
+fn a_prediction_is_shown_in_every_format_and_only_if_asked_for() {
+    let call = "gather -n 4 --hosts 4 --root 2 --bytes 12500000";
+    let speeds = "--latency 2ms --bandwidth 100Mbps --overhead 0 --host-bandwidth 1e18B/s";
+    let expected = "\
+time       3 s, predicted for links of 100 Mbit/s and 2 ms
+of which   opening exchange 2.02 ms, latency 2 ms, bandwidth 3 s
+limit      bandwidth; the busiest link takes 35.8 MiB into host 2
+";
+    let [text, svg] = ["text", "svg"].map(|f| printed(&format!("{call} {speeds} --format {f}")));
+    assert!(text.contains(expected), "{text}");
+    assert!(expected.lines().all(|line| svg.contains(&format!(">{}<", &line[11..]))), "{svg}");
+    assert!(!printed(call).contains("time") && answer(call).get("prediction").is_none());
+}
+
+#[test]
+fn the_largest_groups_are_predicted_and_a_sample_is_owned_up_to() {
+    let large = "-n 65536 --hosts 512 --latency 2us";
+    assert!(printed(&format!("all-gather {large}")).contains("\nsample     the prediction rests"));
+    assert!(number(&prediction(&format!("scan {large}"))["sample"]["ranks"]) > 1.0);
+    assert_eq!(prediction(&format!("broadcast {large} --bytes 1KiB"))["sample"], Value::Null);
+    let reason = "the simulation takes up to 65536 ranks";
+    let beyond = "all-reduce -n 65537 --hosts 512 --latency 2us";
+    assert_eq!(prediction(beyond), json!({ "seconds": null, "reason": reason }));
+    assert!(printed(beyond).contains(&format!("time       not predicted: {reason}\n")));
+}
+
+#[test]
+fn the_help_gives_the_default_speeds() {
+    let help = printed("--help");
+    let stated =
+        ["latency", "bandwidth", "overhead", "host-latency", "host-bandwidth"].map(|name| {
+            let (_, rest) = help.split_once(&format!("--{name} ")).unwrap();
+            let (_, rest) = rest.split_once("[default: ").unwrap();
+            format!("--{name} {}", rest.split_once(']').unwrap().0)
+        });
+    let machine = |speeds: &str| prediction(&format!("barrier -n 2 {speeds}"))["machine"].take();
+    assert!(stated.iter().all(|one| machine(one) == machine(&stated.join(" "))), "{stated:?}");
+}
+
 #[test]
 fn axis_names_stay_text() {
     let words = r#"broadcast --mesh <b>&"=2,x=2"#;
@@ -162,6 +246,10 @@ fn bad_input_gets_one_line() {
         ("broadcast -n 4 --failed 2 --root 2", "the root, rank 2, has failed"),
         ("all-gather -n 4 --root 2", "all-gather has no root"),
         ("broadcast -n 4 --bytes lots", "64KiB"),
+        ("broadcast -n 4 --latency 50", "it needs a unit"),
+        ("broadcast -n 4 --latency -1us", "a time from zero up"),
+        ("broadcast -n 4 --bandwidth 10G", "10Gbit/s or 10GB/s"),
+        ("broadcast -n 4 --bandwidth 0Gbps", "from 1 bit/s"),
     ] {
         let output = explain(words);
         let error = String::from_utf8(output.stderr).unwrap();

@@ -42,6 +42,9 @@ pub(crate) struct Builder<'a> {
     pub rank: usize,
     pub size: usize,
     pub call: Call,
+    /// The one portion whose steps are wanted, if not all are. Others may be built too.
+    pub only: Option<Portion>,
+    spans_hosts: bool,
     plan: Plan,
     /// Where the copies of a stream for other hosts are numbered from, if there can be several.
     first_copy: Option<usize>,
@@ -51,12 +54,14 @@ pub(crate) struct Builder<'a> {
 }
 
 impl<'a> Builder<'a> {
-    pub fn new(placement: Placement<'a>, rank: usize, call: Call) -> Self {
+    pub fn new(placement: Placement<'a>, spans_hosts: bool, rank: usize, call: Call) -> Self {
         Self {
             placement,
             rank,
             size: placement.size(),
             call,
+            only: None,
+            spans_hosts,
             plan: Plan { parts: 1, ..Plan::default() },
             first_copy: None,
             private_inlets: HashMap::new(),
@@ -72,7 +77,7 @@ impl<'a> Builder<'a> {
     /// Raises the limit, so that one of each rank's streams can take outputs to ranks on any host.
     pub fn allow_copies(&mut self) {
         let one_reader = matches!(self.call.collective, Collective::Gather | Collective::Reduce);
-        if !one_reader && !self.placement.on_one_host(0..self.size) {
+        if !one_reader && self.spans_hosts {
             self.first_copy = Some(self.plan.outlet_limit);
             self.plan.outlet_limit += self.size;
         }
@@ -84,7 +89,15 @@ impl<'a> Builder<'a> {
 
     /// All ranks, starting after this one, so that they do not all turn to the same peer at once.
     pub fn rotation(&self) -> impl Iterator<Item = usize> + Clone + use<> {
-        (self.rank + 1..self.size).chain(0..=self.rank)
+        self.one_or_all(None)
+    }
+
+    /// The [rotation](Builder::rotation), unless there is just `one` rank to turn to.
+    pub fn one_or_all(&self, one: Option<usize>) -> impl Iterator<Item = usize> + Clone + use<> {
+        match one {
+            Some(one) => (one..one + 1).chain(0..0),
+            None => (self.rank + 1..self.size).chain(0..self.rank + 1),
+        }
     }
 
     pub fn has_output(&self, rank: usize) -> bool {

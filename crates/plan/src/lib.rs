@@ -2,7 +2,8 @@
 //!
 //! An [`Algorithm`] is a pure function from a [`Placement`], a rank and a [`Call`] to a [`Plan`].
 //! Rankwise's executor runs a plan on real arrays; [`interpret`] runs the plans of a whole group on
-//! values of any kind, and [`verify`] runs them on symbols to prove them right.
+//! values of any kind, and [`verify`] runs them on symbols to prove them right. A
+//! [`simulation`] predicts how long they take.
 //!
 //! ```
 //! use rankwise_plan::{Algorithm, Call, Collective, Placement, verify};
@@ -28,9 +29,11 @@ mod opening;
 mod order;
 mod placement;
 mod plan;
+mod planner;
 mod route;
 mod schedule;
 mod select;
+pub mod simulation;
 mod tiling;
 mod verify;
 
@@ -39,13 +42,13 @@ pub use call::{Call, Collective, Reach};
 pub use interpret::{Flaw, Values, interpret};
 pub use mesh::{Boundary, Mesh, MeshAxis, MeshError};
 pub use opening::{RADIX, Round, opening};
-pub use order::{merges, partition, split, subtrees};
+pub use order::{merges, part_of, partition, split, subtrees};
 pub use placement::Placement;
 pub use plan::{
     Action, Inlet, LANES, Outlet, Plan, Portion, Sink, Source, Step, Term, most_outlets,
 };
 pub use route::Route;
 pub use schedule::{Edge, Interpreter, Order, Schedule, ScheduleError, Traversal};
-pub use select::{DIRECT_HOSTS, carry_limit, chunk_bytes, select};
+pub use select::{DIRECT_HOSTS, LEAST_ADDRESSED, carry_limit, chunk_bytes, select};
 pub use tiling::{Place, SpanningTree, Tiling};
 pub use verify::{verify, verify_opening};

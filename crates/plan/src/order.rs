@@ -22,6 +22,19 @@ pub fn partition(len: usize, size: usize, rank: usize) -> Range<usize> {
     start..start + each + usize::from(rank < spare)
 }
 
+/// Part `part` of `parts`, out of `count` units of `unit` bytes. Parts start on cache lines where
+/// they can, so that no two ranks write the same line.
+#[inline]
+pub fn part_of(count: usize, unit: usize, parts: usize, part: usize) -> Range<usize> {
+    const LINE: usize = 64;
+    if parts == 1 {
+        return 0..count;
+    }
+    let grain = LINE >> unit.trailing_zeros().min(LINE.ilog2());
+    let grains = partition(count.div_ceil(grain), parts, part);
+    count.min(grains.start * grain)..count.min(grains.end * grain)
+}
+
 /// Where a reduction over two or more `ranks` divides: after the largest power of two of them that
 /// leaves some over. Six ranks give `((0+1)+(2+3))+(4+5)`.
 #[inline]

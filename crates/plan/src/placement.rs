@@ -33,8 +33,9 @@ impl Placement<'_> {
         self.hosts[one] == self.hosts[other]
     }
 
-    pub(crate) fn on_one_host(&self, ranks: Range<usize>) -> bool {
-        self.hosts[ranks.start + 1..ranks.end] == self.hosts[ranks.start..ranks.end - 1]
+    /// Quicker to tell than how many hosts there are.
+    pub(crate) fn spans_hosts(&self) -> bool {
+        self.hosts[1..] != self.hosts[..self.hosts.len() - 1]
     }
 
     /// Whether two ranks can borrow each other's buffers, which are in `shared` memory or not.
@@ -45,15 +46,17 @@ impl Placement<'_> {
 
 /// A placement by host. Hosts are numbered from 0, in the order of their first ranks.
 pub(crate) struct Hosts<'a> {
-    placement: Placement<'a>,
+    pub placement: Placement<'a>,
     of: Vec<usize>,
+    /// By rank: where its run of ranks on one host ends.
+    run_ends: Vec<usize>,
     members: Vec<Vec<usize>>,
 }
 
 impl<'a> Hosts<'a> {
     pub fn new(placement: Placement<'a>) -> Self {
         let (mut of, mut members) = (Vec::with_capacity(placement.size()), Vec::new());
-        let mut numbers = HashMap::new();
+        let (mut numbers, mut run_ends) = (HashMap::new(), Vec::with_capacity(placement.size()));
         for run in placement.hosts.chunk_by(u32::eq) {
             let host = *numbers.entry(run[0]).or_insert_with(|| {
                 members.push(Vec::new());
@@ -61,8 +64,9 @@ impl<'a> Hosts<'a> {
             });
             members[host].extend(of.len()..of.len() + run.len());
             of.resize(of.len() + run.len(), host);
+            run_ends.resize(of.len(), of.len());
         }
-        Self { placement, of, members }
+        Self { placement, of, run_ends, members }
     }
 
     pub fn count(&self) -> usize {
@@ -71,6 +75,11 @@ impl<'a> Hosts<'a> {
 
     pub fn of(&self, rank: usize) -> usize {
         self.of[rank]
+    }
+
+    /// Whether one host has all of `ranks`.
+    pub fn one_has(&self, ranks: &Range<usize>) -> bool {
+        ranks.end <= self.run_ends[ranks.start]
     }
 
     /// Ascending.

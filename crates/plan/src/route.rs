@@ -4,12 +4,14 @@ use crate::algorithms::routed::{self, Fork};
 use crate::builder::Builder;
 use crate::call::{Call, Collective};
 use crate::mesh::{Mesh, MeshError};
-use crate::placement::Placement;
+use crate::placement::{Hosts, Placement};
 use crate::plan::Plan;
+use crate::planner::Planner;
 use crate::schedule::{Schedule, Traversal};
 use crate::tiling::{SpanningTree, Tiling};
 use std::collections::HashMap;
 use std::fmt;
+use std::iter::once;
 
 /// Sends a group's broadcasts, scatters, gathers, reduces and all-reduces along a tree: a tiling's,
 /// or a [`Schedule`] of the user's own. No route changes a result.
@@ -140,13 +142,31 @@ impl Route {
     pub fn plan(&self, placement: Placement, rank: usize, call: Call) -> Plan {
         assert_eq!(placement.size(), self.size(), "the route is for another group");
         assert!(rank < self.size(), "a rank is out of range");
-        let fork = match &self.0 {
+        let mut fork = match &self.0 {
             Kind::Tiled(tiled) => tiled.fork(rank, self.root(call)),
             Kind::Given(_) => given_fork(&self.schedule(call), rank),
         };
-        let mut builder = Builder::new(placement, rank, call);
-        routed::build(&mut builder, fork);
+        fork.tidy();
+        let mut builder = Builder::new(placement, placement.spans_hosts(), rank, call);
+        routed::build(&mut builder, &fork);
         builder.finish()
+    }
+
+    /// Builds the whole tree, which [`Route::plan`] spares a single rank.
+    pub(crate) fn planner<'a>(&self, hosts: &'a Hosts, call: Call) -> Planner<'a> {
+        assert_eq!(hosts.placement.size(), self.size(), "the route is for another group");
+        let mut forks = vec![Fork::default(); self.size()];
+        let schedule = self.schedule(call).listed(Traversal::BreadthFirst);
+        schedule.edges().iter().for_each(|&(parent, child)| forks[parent].children.push(child));
+        for &(parent, child) in schedule.edges().iter().rev() {
+            forks[child].parent = Some(parent);
+            forks[child].tidy();
+            let runs = forks[child].below.iter().map(|(run, _)| run.clone());
+            let below = Vec::from_iter(runs.chain(once(child..child + 1)).map(|run| (run, child)));
+            forks[parent].below.extend(below);
+        }
+        forks[schedule.root()].tidy();
+        Planner::new(hosts, call, move |b| routed::build(b, &forks[b.rank]))
     }
 
     fn root(&self, call: Call) -> Option<usize> {

@@ -24,6 +24,8 @@ const ALL_POSTS: usize = 64 * KIB;
 const ADDRESSED_POSTS: usize = 384 * KIB;
 /// Among this many hosts, a post's data goes only to those that need it.
 pub const DIRECT_HOSTS: usize = 8;
+/// A shorter input shares a packet with the terms, and so goes to every host.
+pub const LEAST_ADDRESSED: usize = 512;
 /// A few numbers cost nothing beside the terms of the call, which are posted anyway.
 const ALWAYS_CARRIED: usize = 64;
 /// From this size up a piece takes longer to cross a link than a hop adds.

@@ -47,6 +47,11 @@ impl Rings {
     pub fn slot_bytes(&self) -> usize {
         self.slot_bytes
     }
+
+    /// The most chunks by which a stream's writer can be ahead.
+    pub fn slots(&self) -> usize {
+        self.slots
+    }
 }
 
 /// One end of a stream.

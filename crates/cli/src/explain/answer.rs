@@ -10,6 +10,7 @@ use rankwise::{Route, Schedule};
 use rankwise_transport::MAX_RANKS;
 use serde::Serialize;
 
+use super::forecast::Forecast;
 use super::hosts::Dealing;
 use super::method::{Cost, Method};
 use super::question::Question;
@@ -32,6 +33,8 @@ pub struct Answer {
     /// If there are few enough to list.
     pub steps: Option<Vec<Step>>,
     pub cost: Cost,
+    /// If one was asked for. An error says why there is none.
+    forecast: Option<Result<Forecast, String>>,
 }
 
 #[derive(Serialize)]
@@ -56,6 +59,8 @@ struct Json<'a> {
     busiest_link_bytes: Option<u128>,
     order: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    prediction: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     edges: Option<&'a [(usize, usize)]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     steps: Option<&'a [Step]>,
@@ -75,8 +80,10 @@ impl Answer {
             },
             None => method.estimate(&question, route.as_ref()),
         };
+        let forecast = |machine| Forecast::new(&question, machine, method, route.as_ref());
+        let forecast = question.machine.map(forecast);
         let tree = route.or_else(|| tree_of(&question, steps.as_ref()?));
-        Ok(Self { question, method, tree, steps, cost })
+        Ok(Self { question, method, tree, steps, cost, forecast })
     }
 
     pub fn title(&self) -> String {
@@ -129,6 +136,11 @@ impl Answer {
         facts.push(("bytes", format!("{bound}{} between ranks, in all", amount(bytes))));
         let link = |bytes| ("link", format!("{} in or out of the busiest host", amount(bytes)));
         facts.extend(self.busiest_link().map(link));
+        match &self.forecast {
+            Some(Ok(forecast)) => facts.extend(forecast.facts()),
+            Some(Err(reason)) => facts.push(("time", format!("not predicted: {reason}"))),
+            None => {}
+        }
         facts
     }
 
@@ -181,6 +193,10 @@ impl Answer {
             bytes_are_exact: self.cost.exact,
             busiest_link_bytes: self.busiest_link(),
             order: self.order(),
+            prediction: self.forecast.as_ref().map(|forecast| match forecast {
+                Ok(forecast) => forecast.json(),
+                Err(reason) => serde_json::json!({ "seconds": null, "reason": reason }),
+            }),
             edges: self.tree.as_ref().map(Schedule::edges),
             steps: self.steps.as_deref(),
         })?)
@@ -235,9 +251,7 @@ fn steps(question: &Question, method: Method, route: Option<&Schedule>) -> Optio
     if size > if few_a_rank { MAX_RANKS } else { TRACED } {
         return None;
     }
-    let processes = Vec::from_iter(0..size as u32);
-    let hosts =
-        Vec::from_iter((0..size).map(|rank| question.hosts.of(question.member(rank)) as u32));
+    let [processes, hosts] = question.places();
     let placement = Placement { processes: &processes, hosts: &hosts };
     let all = |plan: &dyn Fn(usize) -> Plan| Vec::from_iter((0..size).map(plan));
     let plans = match method {

@@ -7,13 +7,14 @@ use rankwise::raw::Operation;
 use rankwise::{Mesh, Tiling};
 
 use super::hosts::Dealing;
+use super::speeds::Speeds;
 use crate::mode::Mode;
 use crate::size::Size;
 
 /// Keeps a slip such as `0-99999999999` from filling the memory.
 const MOST_FAILED: usize = 1 << 20;
 
-/// Shows how a collective would be carried out: its algorithm, steps, order and cost.
+/// Shows how a collective would be carried out: its algorithm, steps, order, cost and time.
 #[derive(clap::Args)]
 pub struct Args {
     /// Such as broadcast or all-reduce
@@ -66,6 +67,9 @@ pub struct Args {
     /// What to print
     #[arg(long, default_value = "text", ignore_case = true)]
     pub(super) format: Format,
+
+    #[command(flatten)]
+    pub(super) speeds: Speeds,
 }
 
 /// A call by its name, and how it moves data. A barrier is an all-reduce of nothing.

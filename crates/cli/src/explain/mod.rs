@@ -1,13 +1,16 @@
 //! `rankwise explain`: shows how a collective would be carried out, without running it.
 //!
 //! The [`args`] make a [`question`]. Its [`answer`] comes from the executor's own choice of
-//! [`method`] and a [`trace`] of the plans, and is written as [`text`], [`svg`] or JSON.
+//! [`method`] and a [`trace`] of the plans, with a [`forecast`] of the time if [`speeds`] are given.
+//! It is written as [`text`], [`svg`] or JSON.
 
 mod answer;
 mod args;
+mod forecast;
 mod hosts;
 mod method;
 mod question;
+mod speeds;
 mod svg;
 mod text;
 mod trace;

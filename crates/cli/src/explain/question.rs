@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Result, bail, ensure};
+use rankwise::plan::simulation::Machine;
 use rankwise::plan::{Call, Collective, MeshError, RADIX, Reach, SpanningTree, Traversal};
 use rankwise::raw::Operation;
 use rankwise::{Mesh, Route, Tiling};
@@ -32,6 +33,8 @@ pub struct Question {
     pub origin: Option<usize>,
     pub bytes: u64,
     pub mode: Mode,
+    /// If a prediction is wanted.
+    pub machine: Option<Machine>,
 }
 
 impl Question {
@@ -81,6 +84,7 @@ impl Question {
             origin: args.root,
             bytes: if barrier { 0 } else { args.bytes },
             mode: args.mode,
+            machine: args.speeds.machine(),
         })
     }
 
@@ -91,6 +95,12 @@ impl Question {
     /// The number of live ranks.
     pub fn size(&self) -> usize {
         self.mesh.size() - self.failed.len()
+    }
+
+    /// The process and the host of each live rank. What ranks can borrow is left to the call.
+    pub fn places(&self) -> [Vec<u32>; 2] {
+        let hosts = (0..self.size()).map(|rank| self.hosts.of(self.member(rank)) as u32);
+        [(0..self.size() as u32).collect(), hosts.collect()]
     }
 
     /// The most posts that a rank reads in a round of the opening exchange. Hosts relay their

@@ -20,6 +20,7 @@
 
 use super::shares::Shares;
 use crate::builder::{Builder, Stream};
+use crate::call::Call;
 use crate::call::Collective::*;
 use crate::placement::Hosts;
 use crate::plan::{Portion, Sink, Source, most_outlets};
@@ -44,29 +45,34 @@ struct Numbers {
 struct Scheme<'a> {
     hosts: &'a Hosts<'a>,
     /// By host: the whole subtrees that it holds, in order, apart from single ranks.
-    held: &'a [Vec<Range<usize>>],
+    held: Vec<Vec<Range<usize>>>,
     shares: Shares<'a>,
     /// By host.
     numbers: Vec<Numbers>,
 }
 
-pub(super) fn build(b: &mut Builder) {
-    let hosts = Hosts::new(b.placement);
+pub(super) fn prepare<'a>(hosts: &'a Hosts, call: Call) -> impl Fn(&mut Builder) + 'a {
     let mut held = vec![Vec::new(); hosts.count()];
     for ranks in hosts.subtrees().filter(|ranks| ranks.len() > 1) {
         held[hosts.of(ranks.start)].push(ranks);
     }
-    let collective = b.call.collective;
-    let scheme = if collective.splits() || collective.joins() {
-        Scheme::new(b, &hosts, &held, Shares::by_rank(&hosts))
+    let (parts, scheme) = if call.collective.splits() || call.collective.joins() {
+        (1, Scheme::new(call, hosts, held, Shares::by_rank(hosts)))
     } else {
-        let scheme = Scheme::of_parts(b, &hosts, &held);
-        b.cut_into(scheme.shares.count());
-        scheme
+        let scheme = Scheme::of_parts(call, hosts, held);
+        (scheme.shares.count(), scheme)
     };
-    b.limit_outlets(scheme.outlet_limit());
+    let limit = scheme.outlet_limit();
+    move |b| {
+        b.cut_into(parts);
+        b.limit_outlets(limit);
+        build(b, &scheme);
+    }
+}
 
-    for share in scheme.shares.rotation(hosts.of(b.rank)) {
+fn build(b: &mut Builder, scheme: &Scheme) {
+    let collective = b.call.collective;
+    for share in scheme.shares.rotation(b) {
         let owner = scheme.shares.owner(share);
         let portion = match collective {
             ReduceScatter => Portion { to: Some(owner), ..Portion::default() },
@@ -87,16 +93,11 @@ pub(super) fn build(b: &mut Builder) {
 }
 
 impl<'a> Scheme<'a> {
-    fn new(
-        b: &Builder,
-        hosts: &'a Hosts,
-        held: &'a [Vec<Range<usize>>],
-        shares: Shares<'a>,
-    ) -> Self {
-        let (collective, origin) = (b.call.collective, hosts.of(b.call.root));
+    fn new(call: Call, hosts: &'a Hosts, held: Vec<Vec<Range<usize>>>, shares: Shares<'a>) -> Self {
+        let (collective, origin) = (call.collective, hosts.of(call.root));
         let number = |host: usize| {
             let (ranks, turns) = (hosts.members(host).len(), shares.turns(host));
-            let streams_inputs = !hosts.all_borrow(host, b.call.reach.inputs);
+            let streams_inputs = !hosts.all_borrow(host, call.reach.inputs);
             let has_loners = held[host].iter().map(Range::len).sum::<usize>() < ranks;
             let sends_inputs = match collective {
                 Broadcast => streams_inputs && host == origin,
@@ -106,8 +107,8 @@ impl<'a> Scheme<'a> {
             let (handed_out, sent) = match collective {
                 ReduceScatter => (0, 0),
                 Reduce => (0, owned),
-                Broadcast if host == origin => (shares.hand_out_outlets(b, host), turns),
-                _ => (shares.hand_out_outlets(b, host), owned * (hosts.count() - 1)),
+                Broadcast if host == origin => (shares.hand_out_outlets(call, host), turns),
+                _ => (shares.hand_out_outlets(call, host), owned * (hosts.count() - 1)),
             };
             let partials = handed_out + if sends_inputs { shares.count() } else { 0 };
             let results =
@@ -119,10 +120,10 @@ impl<'a> Scheme<'a> {
     }
 
     /// Cuts the array into equal parts, as many for each host that owns any.
-    fn of_parts(b: &Builder, hosts: &'a Hosts, held: &'a [Vec<Range<usize>>]) -> Self {
-        let (count, origin) = (hosts.count(), hosts.of(b.call.root));
+    fn of_parts(call: Call, hosts: &'a Hosts, mut held: Vec<Vec<Range<usize>>>) -> Self {
+        let (count, origin) = (hosts.count(), hosts.of(call.root));
         // The owners are a run of hosts, which starts so far after the root's.
-        let (first, mut owners) = match b.call.collective {
+        let (first, mut owners) = match call.collective {
             Broadcast if count > 1 => (1, count - 1),
             Reduce if count > 2 => (1, count - 1),
             // The root's host gets `m` bytes either way, and this way sends none.
@@ -134,10 +135,11 @@ impl<'a> Scheme<'a> {
         loop {
             let owns = |host| (first..first + owners).contains(&hosts.distance(origin, host));
             let shares = Shares::new(hosts, |host| if owns(host) { each } else { 0 });
-            let scheme = Self::new(b, hosts, held, shares);
-            if scheme.outlet_limit() <= most_outlets(b.size) {
+            let scheme = Self::new(call, hosts, held, shares);
+            if scheme.outlet_limit() <= most_outlets(hosts.placement.size()) {
                 return scheme;
             }
+            held = scheme.held;
             // A host of few ranks, among very many hosts, has too many shares for each.
             if each > 1 {
                 each -= 1;

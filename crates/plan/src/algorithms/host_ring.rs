@@ -6,19 +6,27 @@
 
 use super::shares::Shares;
 use crate::builder::{Builder, Stream};
+use crate::call::Call;
 use crate::placement::Hosts;
 use crate::plan::{Portion, Source};
 
-pub(super) fn build(b: &mut Builder) {
-    let hosts = Hosts::new(b.placement);
-    let shares = Shares::by_rank(&hosts);
+pub(super) fn prepare<'a>(hosts: &'a Hosts, call: Call) -> impl Fn(&mut Builder) + 'a {
+    let (shares, all) = (Shares::by_rank(hosts), 0..hosts.count());
+    let local = Vec::from_iter(all.clone().map(|host| shares.hand_out_outlets(call, host)));
+    let limit = all.map(|host| local[host] + shares.turns(host)).fold(0, usize::max);
+    move |b| {
+        b.limit_outlets(limit);
+        build(b, hosts, &shares, &local);
+    }
+}
+
+/// `local` is the number of outlets that hand out, by host.
+fn build(b: &mut Builder, hosts: &Hosts, shares: &Shares, local: &[usize]) {
     let (count, home) = (hosts.count(), hosts.of(b.rank));
     let (previous, next) = ((home + count - 1) % count, (home + 1) % count);
-    let local = Vec::from_iter((0..count).map(|host| shares.hand_out_outlets(b, host)));
-    b.limit_outlets((0..count).map(|host| local[host] + shares.turns(host)).fold(0, usize::max));
     let onward = |host: usize, share| Stream::laneless(local[host] + shares.turn(host, share));
 
-    for share in shares.rotation(home) {
+    for share in shares.rotation(b) {
         let portion = Portion { from: Some(shares.owner(share)), ..Portion::default() };
         if shares.agent(home, share) != b.rank {
             shares.take(b, share, portion);

@@ -34,36 +34,36 @@ pub(super) fn hops(collective: Collective, size: usize, hosts: usize) -> usize {
     }
 }
 
-pub(super) fn build(b: &mut Builder) {
+pub(super) fn build(b: &mut Builder, hosts: &Hosts) {
     let (rank, whole) = (b.rank, Portion::default());
     b.limit_outlets(if b.call.collective == Reduce { UP + 1 } else { DOWN + FAN });
     let total = match b.call.collective {
         Broadcast => (rank == b.call.root).then(|| vec![(0..1, Source::Input(rank))]),
-        _ => go_up(b),
+        _ => go_up(b, hosts),
     };
     if b.call.collective != Reduce {
-        come_down(b, total);
+        come_down(b, hosts, total);
     } else if let Some(terms) = total {
         b.total(whole, terms, [Sink::Output(rank)]);
     }
 }
 
-fn children(b: &Builder, block: Range<usize>) -> Vec<Range<usize>> {
-    let halve = |ranks: Range<usize>| match b.placement.on_one_host(ranks.clone()) {
+fn children(hosts: &Hosts, block: Range<usize>) -> Vec<Range<usize>> {
+    let halve = |ranks: Range<usize>| match hosts.one_has(&ranks) {
         true => vec![ranks],
         false => vec![ranks.start..split(ranks.clone()), split(ranks.clone())..ranks.end],
     };
-    match b.placement.on_one_host(block.clone()) {
+    match hosts.one_has(&block) {
         true => tree::children(block).collect(),
         false => halve(block).into_iter().flat_map(halve).collect(),
     }
 }
 
 /// Sends on what this rank leads. The root leads everything, and gets the terms of the total.
-fn go_up(b: &mut Builder) -> Option<Vec<(Range<usize>, Source)>> {
+fn go_up(b: &mut Builder, hosts: &Hosts) -> Option<Vec<(Range<usize>, Source)>> {
     let (rank, root) = (b.rank, b.call.root);
     let leader = |block: &Range<usize>| if block.contains(&root) { root } else { block.start };
-    let (parent, below) = tree::place(rank, b.size, leader, |block| children(b, block));
+    let (parent, below) = tree::place(rank, b.size, leader, |block| children(hosts, block));
     let up = |partial| Stream { partial, ..Stream::laneless(UP) };
 
     let mut terms = vec![(rank..rank + 1, Source::Input(rank))];
@@ -85,8 +85,8 @@ fn go_up(b: &mut Builder) -> Option<Vec<(Range<usize>, Source)>> {
 }
 
 /// Gives the root's `total` to all. The hosts form a heap, by their distance from the root's.
-fn come_down(b: &mut Builder, total: Option<Vec<(Range<usize>, Source)>>) {
-    let (hosts, root) = (Hosts::new(b.placement), b.call.root);
+fn come_down(b: &mut Builder, hosts: &Hosts, total: Option<Vec<(Range<usize>, Source)>>) {
+    let root = b.call.root;
     let (origin, home) = (hosts.of(root), hosts.of(b.rank));
     let leader = |place| match place {
         0 => root,

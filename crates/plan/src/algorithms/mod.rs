@@ -13,10 +13,10 @@ pub(crate) mod routed;
 mod shares;
 mod tree;
 
-use crate::builder::Builder;
 use crate::call::{Call, Collective};
-use crate::placement::Placement;
+use crate::placement::{Hosts, Placement};
 use crate::plan::Plan;
+use crate::planner::Planner;
 
 /// A way to carry out collectives. All give the same result, bit for bit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -105,22 +105,23 @@ impl Algorithm {
     ///
     /// If the algorithm does not [serve](Algorithm::serves) the call, or a rank is out of range.
     pub fn plan(self, placement: Placement, rank: usize, call: Call) -> Plan {
-        assert!(rank.max(call.root) < placement.size(), "a rank is out of range");
-        // Only whether there are several matters, and that is quicker to tell than how many.
-        let hosts = if placement.on_one_host(0..placement.size()) { 1 } else { 2 };
-        assert!(self.serves(call.collective, hosts), "{self:?} cannot do {call:?} here");
-        let mut builder = Builder::new(placement, rank, call);
+        assert!(rank < placement.size(), "a rank is out of range");
+        self.planner(&Hosts::new(placement), call).plan(rank, None)
+    }
+
+    pub(crate) fn planner<'a>(self, hosts: &'a Hosts, call: Call) -> Planner<'a> {
+        assert!(call.root < hosts.placement.size(), "a rank is out of range");
+        assert!(self.serves(call.collective, hosts.count()), "{self:?} cannot do {call:?} here");
         match self {
-            Self::Pull => pull::build(&mut builder),
-            Self::Push => push::build(&mut builder),
-            Self::Everyone => everyone::build(&mut builder),
-            Self::Owners => owners::build(&mut builder),
-            Self::Tree => tree::build(&mut builder, 1),
-            Self::Forest => tree::build(&mut builder, tree::FAN),
-            Self::HostOwners => host_owners::build(&mut builder),
-            Self::HostTree => host_tree::build(&mut builder),
-            Self::HostRing => host_ring::build(&mut builder),
+            Self::Pull => Planner::new(hosts, call, pull::build),
+            Self::Push => Planner::new(hosts, call, push::build),
+            Self::Everyone => Planner::new(hosts, call, everyone::build),
+            Self::Owners => Planner::new(hosts, call, owners::build),
+            Self::Tree => Planner::new(hosts, call, |b| tree::build(b, 1)),
+            Self::Forest => Planner::new(hosts, call, |b| tree::build(b, tree::FAN)),
+            Self::HostOwners => Planner::new(hosts, call, host_owners::prepare(hosts, call)),
+            Self::HostTree => Planner::new(hosts, call, |b| host_tree::build(b, hosts)),
+            Self::HostRing => Planner::new(hosts, call, host_ring::prepare(hosts, call)),
         }
-        builder.finish()
     }
 }

@@ -37,28 +37,32 @@ pub(super) fn build(b: &mut Builder) {
             b.allow_copies();
         }
     }
-    let others = b.rotation().take(size - 1);
+    let only = b.only.map(|portion| portion.to.unwrap_or(portion.part));
+    let others = b.one_or_all(only).filter(|&owner| owner != rank);
 
     for owner in others.clone().filter(|_| contributors.contains(&rank)) {
         let outlet = b.offer([owner].into_iter(), input(owner));
         b.copy(portion(owner), Source::Input(rank), outlet);
     }
 
-    let leaves = contributors.map(|peer| (peer..peer + 1, b.fetch(peer, input(rank)))).collect();
-    let mut step = Step::total(portion(rank), leaves, []);
-    let receivers = (0..size).filter(|&peer| collective.gives_to(peer, root));
-    if scans {
-        step.action = Action::Prefixes;
-        for (index, term) in step.terms.iter_mut().enumerate() {
-            term.merges = merges(index..index + 1, usize::MAX);
+    if only.is_none_or(|owner| owner == rank) {
+        let leaves =
+            contributors.map(|peer| (peer..peer + 1, b.fetch(peer, input(rank)))).collect();
+        let mut step = Step::total(portion(rank), leaves, []);
+        let receivers = (0..size).filter(|&peer| collective.gives_to(peer, root));
+        if scans {
+            step.action = Action::Prefixes;
+            for (index, term) in step.terms.iter_mut().enumerate() {
+                term.merges = merges(index..index + 1, usize::MAX);
+            }
+            step.sinks = receivers.flat_map(|to| b.deliver([to].into_iter(), result(to))).collect();
+        } else if collective == ReduceScatter {
+            step.sinks = vec![Sink::Output(rank)];
+        } else {
+            step.sinks = b.deliver(receivers, result(rank));
         }
-        step.sinks = receivers.flat_map(|to| b.deliver([to].into_iter(), result(to))).collect();
-    } else if collective == ReduceScatter {
-        step.sinks = vec![Sink::Output(rank)];
-    } else {
-        step.sinks = b.deliver(receivers, result(rank));
+        b.step(step);
     }
-    b.step(step);
 
     if collective != ReduceScatter && b.has_output(rank) {
         others.for_each(|owner| b.accept(owner, portion(owner), result(rank)));

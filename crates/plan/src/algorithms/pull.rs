@@ -29,7 +29,8 @@ pub(super) fn limit_outlets(b: &mut Builder) {
 
 /// The receivers of each piece that this rank sends: one at a time if it splits its input.
 pub(super) fn audiences(b: &Builder) -> Vec<Vec<usize>> {
-    let receivers = b.rotation().filter(|&rank| b.has_output(rank));
+    let root = (b.call.collective == Collective::Gather).then_some(b.call.root);
+    let receivers = b.one_or_all(root.or(b.only.and_then(|portion| portion.to)));
     match b.call.collective {
         collective if !collective.takes_from(b.rank, b.call.root) => Vec::new(),
         collective if collective.splits() => receivers.map(|rank| vec![rank]).collect(),
@@ -39,8 +40,9 @@ pub(super) fn audiences(b: &Builder) -> Vec<Vec<usize>> {
 
 /// The other ranks that send this one a piece.
 pub(super) fn senders(b: &Builder) -> Vec<usize> {
-    let sends = |&rank: &usize| rank != b.rank && b.call.collective.takes_from(rank, b.call.root);
-    b.rotation().filter(sends).filter(|_| b.has_output(b.rank)).collect()
+    let root = (!b.call.collective.joins()).then_some(b.call.root);
+    let senders = b.one_or_all(root.or(b.only.and_then(|portion| portion.from)));
+    senders.take_while(|_| b.has_output(b.rank)).filter(|&rank| rank != b.rank).collect()
 }
 
 pub(super) fn build(b: &mut Builder) {

@@ -16,6 +16,7 @@ use crate::plan::{Portion, Sink, Source};
 use std::ops::Range;
 
 /// What a rank needs to know of the tree.
+#[derive(Clone, Default)]
 pub(crate) struct Fork {
     pub parent: Option<usize>,
     pub children: Vec<usize>,
@@ -23,22 +24,29 @@ pub(crate) struct Fork {
     pub below: Vec<(Range<usize>, usize)>,
 }
 
+impl Fork {
+    /// Sorts the runs, and joins those that meet.
+    pub fn tidy(&mut self) {
+        self.below.sort_unstable_by_key(|(ranks, _)| ranks.start);
+        self.below.dedup_by(|(next, child), (run, same)| child == same && absorb(run, next));
+    }
+}
+
 fn outlet_limit(collective: Collective, size: usize) -> usize {
     if collective == Broadcast { 1 } else { size + 1 }
 }
 
-pub(crate) fn build(b: &mut Builder, mut fork: Fork) {
+/// The fork is [tidy](Fork::tidy).
+pub(crate) fn build(b: &mut Builder, fork: &Fork) {
     b.limit_outlets(outlet_limit(b.call.collective, b.size));
     if b.call.collective != Scatter {
         b.allow_copies();
     }
-    fork.below.sort_unstable_by_key(|(ranks, _)| ranks.start);
-    fork.below.dedup_by(|(next, child), (run, same)| child == same && absorb(run, next));
     match b.call.collective {
-        Scatter => scatter(b, &fork),
-        Gather => gather(b, &fork),
-        Broadcast => hand_down(b, &fork, vec![(0..1, Source::Input(b.rank))]),
-        _ => reduce(b, &fork),
+        Scatter => scatter(b, fork),
+        Gather => gather(b, fork),
+        Broadcast => hand_down(b, fork, vec![(0..1, Source::Input(b.rank))]),
+        _ => reduce(b, fork),
     }
 }
 
@@ -47,10 +55,19 @@ fn absorb(run: &mut Range<usize>, next: &Range<usize>) -> bool {
     (run.end == next.start).then(|| run.end = next.end).is_some()
 }
 
-/// Each rank of this one's branch, with the child that leads there.
-fn branch(rank: usize, fork: &Fork) -> impl Iterator<Item = (usize, Option<usize>)> {
-    let run = |(ranks, child): (Range<usize>, usize)| ranks.map(move |rank| (rank, Some(child)));
-    fork.below.iter().cloned().flat_map(run).chain([(rank, None)])
+/// Each rank of this one's branch whose piece is wanted, with the child that leads there.
+fn branch<'f>(
+    b: &Builder,
+    fork: &'f Fork,
+) -> impl Iterator<Item = (usize, Option<usize>)> + use<'f> {
+    let only = b.only.and_then(|portion| portion.from.or(portion.to));
+    let wanted = only.map_or(0..b.size, |rank| rank..rank + 1);
+    let runs = &fork.below[fork.below.partition_point(|(run, _)| run.end <= wanted.start)..];
+    let run = move |&(ref run, child): &(Range<usize>, usize)| {
+        (run.start.max(wanted.start)..run.end.min(wanted.end)).map(move |rank| (rank, Some(child)))
+    };
+    let runs = runs.iter().take_while(move |(run, _)| run.start < wanted.end);
+    runs.flat_map(run).chain([(b.rank, None)])
 }
 
 /// Copies a piece from one peer to another. Where there is none, it takes this rank's array.
@@ -61,14 +78,14 @@ fn pass(b: &mut Builder, portion: Portion, stream: Stream, from: Option<usize>, 
 }
 
 fn scatter(b: &mut Builder, fork: &Fork) {
-    for (receiver, child) in branch(b.rank, fork) {
+    for (receiver, child) in branch(b, fork) {
         let portion = Portion { to: Some(receiver), ..Portion::default() };
         pass(b, portion, Stream::laneless(receiver), fork.parent, child);
     }
 }
 
 fn gather(b: &mut Builder, fork: &Fork) {
-    for (sender, child) in branch(b.rank, fork) {
+    for (sender, child) in branch(b, fork) {
         let portion = Portion { from: Some(sender), ..Portion::default() };
         pass(b, portion, Stream::laneless(sender), child, fork.parent);
     }

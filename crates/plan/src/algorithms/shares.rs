@@ -5,6 +5,7 @@
 //! The agent on the host that owns a share is its *owner*.
 
 use crate::builder::{Builder, Stream};
+use crate::call::Call;
 use crate::placement::Hosts;
 use crate::plan::{LANES, Portion, Sink};
 use std::ops::Range;
@@ -40,9 +41,22 @@ impl<'a> Shares<'a> {
         self.owned[host].clone()
     }
 
-    /// All shares, starting after `host`'s own, so that hosts do not all turn to the same peer.
-    pub fn rotation(&self, host: usize) -> impl Iterator<Item = usize> + use<> {
-        (self.owned[host].end..self.count()).chain(0..self.owned[host].end)
+    /// The shares whose steps are wanted, starting after those of the rank's own host, so that hosts
+    /// do not all turn to the same peer.
+    pub fn rotation(&self, b: &Builder) -> impl Iterator<Item = usize> + use<> {
+        let end = self.owned[self.hosts.of(b.rank)].end;
+        match b.only.map(|portion| self.share_of(portion)) {
+            Some(share) => (share..share + 1).chain(0..0),
+            None => (end..self.count()).chain(0..end),
+        }
+    }
+
+    /// A rank's piece is the share that it owns. With no pieces, the parts are the shares.
+    fn share_of(&self, portion: Portion) -> usize {
+        portion.from.or(portion.to).map_or(portion.part, |owner| {
+            let host = self.hosts.of(owner);
+            self.owned[host].start + self.hosts.members(host).partition_point(|&m| m < owner)
+        })
     }
 
     pub fn owning_host(&self, share: usize) -> usize {
@@ -69,8 +83,8 @@ impl<'a> Shares<'a> {
     }
 
     /// The outlets that [`Shares::hand_out`] takes on `host`. They are numbered from 0.
-    pub fn hand_out_outlets(&self, b: &Builder, host: usize) -> usize {
-        if self.hosts.all_borrow(host, b.call.reach.outputs) {
+    pub fn hand_out_outlets(&self, call: Call, host: usize) -> usize {
+        if self.hosts.all_borrow(host, call.reach.outputs) {
             return 0;
         }
         let (turns, others) = (self.turns(host), self.hosts.members(host).len() - 1);

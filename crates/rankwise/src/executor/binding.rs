@@ -7,16 +7,13 @@ use super::port::Port;
 use super::terms::flag;
 use crate::raw::{MAX_DIMENSIONS, Request, View};
 use crate::{Error, ErrorKind, Result};
-use rankwise_plan::{Plan, Sink, Source, partition};
+use rankwise_plan::{Plan, Sink, Source, part_of};
 use rankwise_transport::{LOAN_WORDS, Link, Loans, Streams};
 use smallvec::SmallVec;
-use std::ops::Range;
 use std::ptr::null;
 
 const INPUT: usize = 0;
 const OUTPUT: usize = 1;
-/// Parts start on cache lines where they can, so that no two ranks write the same line.
-const LINE: usize = 64;
 
 const _: () = assert!(2 + 2 * MAX_DIMENSIONS <= LOAN_WORDS);
 
@@ -56,16 +53,6 @@ pub(super) struct Bindings {
     layouts: Vec<Layout>,
     inlet_chunks: Vec<usize>,
     outlet_chunks: Vec<usize>,
-}
-
-/// The units of part `part` of `parts`, out of `count`.
-fn part_of(count: usize, unit: usize, parts: usize, part: usize) -> Range<usize> {
-    if parts == 1 {
-        return 0..count;
-    }
-    let grain = LINE >> unit.trailing_zeros().min(LINE.ilog2());
-    let grains = partition(count.div_ceil(grain), parts, part);
-    count.min(grains.start * grain)..count.min(grains.end * grain)
 }
 
 /// Calls `bind` with a rank's own array, or with the one that it lends.

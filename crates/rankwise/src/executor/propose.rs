@@ -4,12 +4,9 @@ use super::Member;
 use super::port::Port;
 use super::terms::{Form, Head, OPEN, Post, Terms, flag};
 use crate::raw::{Collective, Destination, MAX_DIMENSIONS, Request, View};
-use rankwise_plan::{carry_limit, partition};
+use rankwise_plan::{LEAST_ADDRESSED, carry_limit, partition};
 use rankwise_transport::Link;
 use std::ops::Range;
-
-/// A shorter input shares a packet with the terms, wherever it goes.
-const ADDRESSED: usize = 512;
 
 const _: () = assert!(rankwise_plan::DIRECT_HOSTS == rankwise_transport::DIRECT_HOSTS);
 
@@ -201,7 +198,7 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
             // SAFETY: the post has room, and the input has that many bytes. Even in place they stay
             // as they are until the opening exchange is over.
             unsafe {
-                if !(bytes >= ADDRESSED && link.address(call, start, packed, range)) {
+                if !(bytes >= LEAST_ADDRESSED && link.address(call, start, packed, range)) {
                     let (port, _) = Port::of(input, size, None, false, &mut member.layouts[0]);
                     port.read(post.payload(words, bytes), bytes);
                 }

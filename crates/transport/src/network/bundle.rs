@@ -51,6 +51,9 @@ struct Preface {
     arrival: u64,
 }
 
+/// What the relay adds to a post.
+pub const PREFACE_BYTES: usize = size_of::<Preface>();
+
 /// Fragments that wait to share a frame.
 #[derive(Default)]
 pub(super) struct Bundle(Vec<u8>);

@@ -19,6 +19,7 @@ mod switchboard;
 
 use crate::threads::WIRE_THREAD;
 use crate::wire::{Body, Wire};
+pub use bundle::PREFACE_BYTES;
 pub use counter::FarCounter;
 pub(crate) use far::Far;
 pub(crate) use frame::{Frame, Kind};
