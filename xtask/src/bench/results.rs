@@ -97,12 +97,12 @@ pub fn mean_ratio(rows: &[Row], mode: usize) -> f64 {
     (rows.iter().map(|row| row.ratio(mode).ln()).sum::<f64>() / rows.len() as f64).exp()
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     quantile(values, 0.5)
 }
 
 /// Interpolates between the two nearest values.
-fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
+pub fn quantile(values: impl Iterator<Item = f64>, share: f64) -> f64 {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
     let place = share * (values.len() - 1) as f64;

@@ -6,6 +6,7 @@ use anyhow::{Context, Result};
 
 use super::case::Case;
 use super::collectives::{self, COLLECTIVES, Collective, Kind};
+use super::method::Figure;
 use crate::mode::Mode;
 use crate::run::parse_ranks;
 use crate::size::Size;
@@ -53,9 +54,17 @@ pub struct Args {
     /// Time the cases that arrive on standard input, in one mode
     #[arg(long, hide = true)]
     pub(super) serve: bool,
+
+    /// Serve the times of whole calls, as `rankwise explain` predicts them
+    #[arg(long, hide = true, requires = "serve")]
+    whole_calls: bool,
 }
 
 impl Args {
+    pub(super) fn figure(&self) -> Figure {
+        if self.whole_calls { Figure::WholeCall } else { Figure::SlowestMean }
+    }
+
     /// The modes asked for, each once, or else `default`.
     pub(super) fn modes_or(&self, default: &[Mode]) -> Vec<Mode> {
         if self.modes.is_empty() { default.to_vec() } else { sorted_once(&self.modes) }

@@ -22,16 +22,34 @@ const WARM_UP_SHARE: f64 = 0.25;
 const MIN_CALLS: f64 = 6.0;
 /// Fills new buffers, so that their pages exist before the first call. No result has this value.
 pub const UNWRITTEN: f64 = -1.0;
+/// However slow a whole call is, its median is of this many.
+const MIN_WHOLE_CALLS: usize = 3;
+
+/// What is reported of the calls.
+#[derive(Clone, Copy)]
+pub enum Figure {
+    /// The slowest rank's mean, while the root moves on. MPI is timed in this way too.
+    SlowestMean,
+    /// The median time from a barrier until the last rank is done, with rank 0 as the root. A mean
+    /// over roots hides that, since a rank that only sends is done long before its data arrives.
+    WholeCall,
+}
 
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Timing {
-    /// The slowest rank's mean for one call, or for half a round trip.
+    /// For one call, or for half a round trip.
     pub seconds: f64,
     pub calls: u64,
 }
 
 /// Times `case` for about `time`, and checks the last result. Every rank must call this.
-pub fn measure(world: &World, mode: Mode, case: Case, time: Duration) -> Result<Timing> {
+pub fn measure(
+    world: &World,
+    mode: Mode,
+    case: Case,
+    time: Duration,
+    figure: Figure,
+) -> Result<Timing> {
     let (ranks, collective) = (world.size(), case.collective);
     let len = usize::try_from(case.bytes)? / size_of::<f64>();
     let [input_len, output_len] = [collective.buffers.0, collective.buffers.1]
@@ -47,7 +65,7 @@ pub fn measure(world: &World, mode: Mode, case: Case, time: Duration) -> Result<
             _ => None,
         };
         let call = Call { rank: world.rank(), ranks, root: 0, len, number: 0, ring };
-        Trial { world, collective, call, input, output }.run(time)
+        Trial { world, collective, call, input, output }.run(time, figure)
     };
     let timing = match mode {
         Mode::Processes | Mode::Threads => {
@@ -73,13 +91,37 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
-    fn run(mut self, time: Duration) -> Result<Timing> {
-        let calls = self.warm_up(time.as_secs_f64())?;
-        let spent = self.time_calls(calls)?;
-        let legs = if self.collective.kind == Kind::RoundTrip { 2 } else { 1 };
-        let seconds = self.slowest(spent)? / (legs * calls) as f64;
+    fn run(mut self, time: Duration, figure: Figure) -> Result<Timing> {
+        let Timing { seconds, calls } = match figure {
+            Figure::SlowestMean => self.slowest_mean(time.as_secs_f64())?,
+            Figure::WholeCall => self.whole_call(time.as_secs_f64())?,
+        };
         self.verify()?;
-        Ok(Timing { seconds, calls })
+        let legs = if self.collective.kind == Kind::RoundTrip { 2.0 } else { 1.0 };
+        Ok(Timing { seconds: seconds / legs, calls })
+    }
+
+    fn slowest_mean(&mut self, seconds: f64) -> Result<Timing> {
+        let calls = self.warm_up(seconds)?;
+        let spent = self.time_calls(calls)?;
+        Ok(Timing { seconds: self.slowest(spent)? / calls as f64, calls })
+    }
+
+    fn whole_call(&mut self, seconds: f64) -> Result<Timing> {
+        let mut once = || {
+            // The next root is then rank 0.
+            self.call.root = self.call.ranks - 1;
+            let spent = self.time_calls(1)?;
+            self.slowest(spent)
+        };
+        once()?;
+        let (mut times, mut spent) = (Vec::new(), 0.0);
+        while times.len() < MIN_WHOLE_CALLS || spent < seconds {
+            times.push(once()?);
+            spent += times[times.len() - 1];
+        }
+        times.sort_by(f64::total_cmp);
+        Ok(Timing { seconds: times[times.len() / 2], calls: times.len() as u64 })
     }
 
     /// Warms up, and gives the number of calls that will fill `seconds`. The ranks agree on it, as
@@ -187,7 +229,8 @@ mod tests {
         }));
         let world = rankwise::init().unwrap();
         let measure = |bytes| {
-            measure(&world, Mode::Processes, Case { collective: faulty, bytes }, Duration::ZERO)
+            let case = Case { collective: faulty, bytes };
+            measure(&world, Mode::Processes, case, Duration::ZERO, Figure::SlowestMean)
         };
         assert!(measure(24).is_ok());
         let error = measure(32).unwrap_err().to_string();

@@ -56,13 +56,13 @@ fn check(args: &Args, world: &World) -> Result<(Vec<Mode>, Vec<Case>)> {
 fn use_job(args: &Args, world: &World, modes: Vec<Mode>, cases: &[Case]) -> Result<()> {
     let (ranks, speaks) = (world.size(), world.rank() == 0);
     if args.serve {
-        return serve::serve(world, only_mode(&modes)?);
+        return serve::serve(world, only_mode(&modes)?, args.figure());
     }
     if args.list {
         return if speaks { list(args, cases) } else { Ok(()) };
     }
     let results = measure_all(cases, &modes, speaks, |case, index| {
-        method::measure(world, modes[index], case, args.time)
+        method::measure(world, modes[index], case, args.time, args.figure())
     })?;
     if speaks { print(args, &Report { ranks, modes, results }) } else { Ok(()) }
 }
@@ -80,7 +80,7 @@ fn start_ranks(args: &Args) -> Result<()> {
         let pin = pin::pinner(ranks);
         rankwise::threads(ranks, |world| {
             pin(world.rank())?;
-            serve::serve(world, Mode::Threads)
+            serve::serve(world, Mode::Threads, args.figure())
         })?;
         return Ok(());
     }

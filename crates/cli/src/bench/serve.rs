@@ -20,20 +20,21 @@ use rankwise::World;
 
 use super::case::Case;
 use super::collectives::find;
+use super::method::Figure;
 use super::{Mode, method};
 
 /// Requests travel to the other ranks as text, padded with spaces to this length.
 const REQUEST_BYTES: usize = 128;
 
 /// Answers requests until the input ends. Every rank must call this.
-pub fn serve(world: &World, mode: Mode) -> Result<()> {
+pub fn serve(world: &World, mode: Mode, figure: Figure) -> Result<()> {
     let speaks = world.rank() == 0;
     world.barrier()?;
     if speaks {
         writeln!(io::stdout(), "ready {} Rankwise {}", world.size(), env!("CARGO_PKG_VERSION"))?;
     }
     while let Some((case, time)) = next_request(world)? {
-        let timing = method::measure(world, mode, case, time)?;
+        let timing = method::measure(world, mode, case, time, figure)?;
         if speaks {
             writeln!(io::stdout(), "timed {:e} {}", timing.seconds, timing.calls)?;
         }

@@ -6,11 +6,13 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tempfile::TempDir;
 
+use super::delay::{Cable, plug};
 use crate::command::Run;
 
 /// What each host calls its link.
@@ -55,6 +57,16 @@ impl Holder {
         self.command("sh".as_ref()).args(["-ec", script]).run()
     }
 
+    /// Runs `work` on a thread whose sockets and devices belong here.
+    fn within<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        let network = File::open(format!("/proc/{}/ns/net", self.0.id()))?;
+        let visit = || {
+            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
+            work()
+        };
+        std::thread::scope(|scope| scope.spawn(visit).join().expect("the work does not panic"))
+    }
+
     fn connect(&self, address: &str) -> Result<()> {
         self.shell(&format!("ip addr add {address}/24 dev {INTERFACE}; ip link set {INTERFACE} up"))
     }
@@ -71,10 +83,16 @@ pub struct Hosts {
     head: Holder,
     hosts: Vec<Holder>,
     scratch: TempDir,
+    _cables: Vec<Cable>,
 }
 
 impl Hosts {
     pub fn new(count: usize) -> Result<Self> {
+        Self::delayed(count, Duration::ZERO)
+    }
+
+    /// Hosts that hold back all that they send for so long.
+    pub fn delayed(count: usize, delay: Duration) -> Result<Self> {
         let (head, scratch) = (Holder::new("head")?, tempfile::tempdir()?);
         head.shell(&format!("ip link add {INTERFACE} type bridge"))?;
         head.connect(HEAD_ADDRESS)?;
@@ -82,15 +100,18 @@ impl Hosts {
         let mut remote_shell = String::from(
             "#!/bin/sh\nwhile [ \"${1#-}\" != \"$1\" ]; do shift; done\nhost=$1; shift\n",
         );
-        let mut hosts = Vec::new();
+        let (mut hosts, mut cables) = (Vec::new(), Vec::new());
         for index in 0..count {
             let (name, address) = (format!("h{index}"), address(index));
             let host = Holder::new(&name)?;
-            head.shell(&format!(
-                "ip link add {name} type veth peer name {INTERFACE} netns {}
-                 ip link set {name} master {INTERFACE} up",
-                host.0.id()
-            ))?;
+            if delay.is_zero() {
+                let peer = format!("name {INTERFACE} netns {}", host.0.id());
+                head.shell(&format!("ip link add {name} type veth peer {peer}"))?;
+            } else {
+                let ends = (host.within(|| plug(INTERFACE))?, head.within(|| plug(&name))?);
+                cables.push(Cable::new(ends.0, ends.1, delay)?);
+            }
+            head.shell(&format!("ip link set {name} master {INTERFACE} up"))?;
             host.connect(&address)?;
             let home = scratch.path().join(name);
             fs::create_dir(&home)?;
@@ -101,7 +122,7 @@ impl Hosts {
             );
             hosts.push(host);
         }
-        let hosts = Self { head, hosts, scratch };
+        let hosts = Self { head, hosts, scratch, _cables: cables };
         fs::write(hosts.remote_shell(), remote_shell)?;
         fs::set_permissions(hosts.remote_shell(), fs::Permissions::from_mode(0o700))?;
         Ok(hosts)
@@ -111,11 +132,10 @@ impl Hosts {
         self.hosts.len()
     }
 
-    /// Limits every link to `bits` a second, each way.
-    pub fn shape(&self, bits: f64) -> Result<()> {
-        let limit = |device: &str| {
-            format!("tc qdisc add dev {device} root tbf rate {bits}bit burst 256kb latency 20ms")
-        };
+    /// Limits every link to `bits` a second, each way. `bucket` is `tbf`'s burst and queue.
+    pub fn shape(&self, bits: f64, bucket: &str) -> Result<()> {
+        let limit =
+            |device: &str| format!("tc qdisc add dev {device} root tbf rate {bits}bit {bucket}");
         self.hosts.iter().enumerate().try_for_each(|(index, host)| {
             host.shell(&limit(INTERFACE))?;
             self.head.shell(&limit(&format!("h{index}")))
@@ -132,17 +152,17 @@ impl Hosts {
         self.head.command(program)
     }
 
+    /// Words for a shell, which run the words after them on `host`.
+    pub fn entrance(&self, host: usize) -> String {
+        format!("nsenter {}", self.hosts[host].entrance())
+    }
+
     /// Runs `work` on a thread whose sockets belong to `host`.
     pub fn within<T: Send>(
         &self,
         host: usize,
         work: impl FnOnce() -> Result<T> + Send,
     ) -> Result<T> {
-        let network = File::open(format!("/proc/{}/ns/net", self.hosts[host].0.id()))?;
-        let visit = || {
-            move_into_link_name_space(network.as_fd(), Some(LinkNameSpaceType::Network))?;
-            work()
-        };
-        std::thread::scope(|scope| scope.spawn(visit).join().expect("the work does not panic"))
+        self.hosts[host].within(work)
     }
 }

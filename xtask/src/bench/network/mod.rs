@@ -1,9 +1,11 @@
 //! `cargo xtask bench --network`: races over TCP, and over MPI as a transport.
 
-mod goodput;
+mod bare;
+mod delay;
 mod hosts;
 mod launchers;
 mod page;
+mod predictions;
 
 use std::fs;
 use std::hash::{BuildHasher, RandomState};
@@ -33,6 +35,8 @@ pub enum Course {
     Shaped,
     /// All-reduce over the MPI transport, against that MPI's own
     Mpi,
+    /// Collectives on shaped links, against the times that `rankwise explain` predicts
+    Predictions,
 }
 
 pub fn main(args: &Args, courses: &[Course], rankwise: &Path, scratch: &Path) -> Result<()> {
@@ -43,6 +47,7 @@ pub fn main(args: &Args, courses: &[Course], rankwise: &Path, scratch: &Path) ->
             Course::Loopback => sections.push(meeting.loopback()?),
             Course::Shaped => sections.extend(meeting.shaped()?),
             Course::Mpi => sections.extend(meeting.over_mpi()?),
+            Course::Predictions => sections.push(predictions::check(args, rankwise)?),
         }
     }
     for Section { title, text } in &sections {
@@ -77,8 +82,8 @@ impl Meeting<'_> {
         ensure!(counts[0].is_multiple_of(SHAPED_HOSTS), "-n must be a multiple of {SHAPED_HOSTS}");
         ensure!(self.args.only.is_empty(), "the bound is that of all-reduce, so leave out --only");
         let hosts = Hosts::new(SHAPED_HOSTS)?;
-        hosts.shape(RATE)?;
-        let goodput = goodput::measure(&hosts)?;
+        hosts.shape(RATE, "burst 256kb latency 20ms")?;
+        let goodput = bare::goodput(&hosts)?;
         let section = |ranks: usize| {
             let each = ranks / SHAPED_HOSTS;
             let results = self.between(&hosts, each, Peer::OpenMpi, "tcp", Some("16MiB"))?;

@@ -6,7 +6,7 @@ use std::{fs, io};
 use crate::bench::results::Results;
 use crate::bench::table;
 
-const INTRODUCTION: &str = "# Rankwise against MPI between hosts
+const INTRODUCTION: &str = "# Rankwise between hosts
 
 Each section is written by the command that it names. [The method](../bench.md#between-hosts) says
 how each figure is taken. Times are microseconds a call, the median of the rounds. A ratio (×) is the
@@ -21,23 +21,26 @@ pub struct Section {
 
 impl Section {
     pub fn new(title: String, results: &Results, tables: &str) -> io::Result<Self> {
+        let versions =
+            format!("Rankwise {}, {}", results.modes[0].version, results.peer_versions());
+        let runs = format!("Ranks: {}; rounds: {}", results.ranks, results.rounds);
+        Self::described(title, &versions, &runs, tables)
+    }
+
+    pub fn described(title: String, versions: &str, runs: &str, tables: &str) -> io::Result<Self> {
         let setting = |name| fs::read_to_string(format!("/proc/sys/{name}"));
         let text = format!(
             "
 - Command: `{}`
 - Hardware: {}; TCP's congestion control: {}
-- Versions: Rankwise {}, {}
-- Ranks: {}; rounds: {}; elements: `f64`
+- Versions: {versions}
+- {runs}; elements: `f64`
 
 {tables}
 ",
             crate::bench::command_line(),
             table::hardware(),
             setting("net/ipv4/tcp_congestion_control")?.trim(),
-            results.modes[0].version,
-            results.peer_versions(),
-            results.ranks,
-            results.rounds,
         );
         Ok(Self { title, text })
     }
