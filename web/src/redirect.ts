@@ -7,10 +7,10 @@
  */
 
 import { Reader, leb128, utf8 } from "./binary.js";
+import { keyOf } from "./symbol.js";
 
 const PREFIX = "rankwise:";
 const [CUSTOM, TYPES, IMPORTS, FUNCTIONS, EXPORTS, CODE] = [0, 1, 2, 3, 7, 10];
-const HASH = "(17h[0-9a-f]{16}E)?$";
 const FUNCTION_NAMES = 1;
 const [NOP, END, CALL, LOCAL_GET] = [0x01, 0x0b, 0x10, 0x20];
 
@@ -24,19 +24,6 @@ function sections(reader: Reader, named: boolean): Map<number | string, Reader> 
   return found;
 }
 
-/** Matches the symbol of the function at `path`, in either of rustc's manglings. */
-function symbolOf(path: string): RegExp {
-  const [, stream, method] = path.match(/^<(Stdout|Stderr) as Write>::(\w+)$/) ?? [];
-  if (stream) {
-    // The same stand-in serves the stream, a reference to it, and its lock.
-    const old = `ZN\\d+_.LT.(.RF.)?std..io..stdio..${stream}(Lock)?.u20.as.u20.std..io..Write.GT.`;
-    const v0 = `RNvX\\w*?_3std2io5stdio\\w*?${stream}(Lock)?Nt\\w*?5Write`;
-    return new RegExp(`^_(${old}|${v0})${method.length}${method}${HASH}`);
-  }
-  const [crate, ...rest] = path.split("::").map((word) => `${word.length}_?${word}`);
-  return new RegExp(`^_(ZN|RN\\w*?_)${crate}\\w*?${rest.join("\\w*?")}${HASH}`);
-}
-
 /** Changes the module in place. False if it has no names to go by. */
 export function redirect(module: Uint8Array): boolean {
   const all = sections(new Reader(module.subarray(8)), true);
@@ -45,8 +32,8 @@ export function redirect(module: Uint8Array): boolean {
   const table = all.get("name");
   const names = read(table && sections(table, false).get(FUNCTION_NAMES), (reader) => ({
     index: reader.leb128(),
-    symbol: reader.text(),
-  })).filter(({ symbol }) => /3std|std\.\./.test(symbol));
+    key: keyOf(reader.text()),
+  })).filter(({ key }) => key !== undefined);
   if (names.length === 0) return false;
 
   const imported = read(all.get(IMPORTS), (reader) => {
@@ -66,10 +53,10 @@ export function redirect(module: Uint8Array): boolean {
   }).filter(({ name }) => name.startsWith(PREFIX));
 
   for (const standIn of standIns) {
-    const [symbol, type] = [symbolOf(standIn.name.slice(PREFIX.length)), types[standIn.index]];
+    const [key, type] = [keyOf(standIn.name.slice(PREFIX.length)), types[standIn.index]];
     const operands = Array.from({ length: parameters[type] }, (_, index) => [LOCAL_GET, index]);
     const call = [0, ...operands.flat(), CALL, ...leb128(standIn.index)];
-    for (const { index } of names.filter((name) => symbol.test(name.symbol))) {
+    for (const { index } of names.filter((name) => name.key === key)) {
       const body = bodies[index - imported.length];
       // Link-time optimisation may have given the function another signature.
       if (types[index] !== type || body.length <= call.length) continue;

@@ -79,6 +79,6 @@ pub fn test(arguments: &[String]) -> Result<()> {
     // One file at a time, since some tests measure the CPU time of waiting.
     node.args(["--test", "--test-concurrency=1", "--test-timeout=300000", "--test-reporter=spec"]);
     node.args(arguments)
-        .args(["jobs", "library", "pages"].map(|name| format!("tests/{name}.test.js")))
+        .args(["jobs", "library", "pages", "symbol"].map(|name| format!("tests/{name}.test.js")))
         .run()
 }

@@ -43,8 +43,8 @@ macro_rules! stream {
     };
 }
 
-stream!("Stdout", worker::STDOUT);
-stream!("Stderr", worker::STDERR);
+stream!("std::io::Stdout", worker::STDOUT);
+stream!("std::io::Stderr", worker::STDERR);
 
 /// Prints the error that `main` returns.
 #[unsafe(export_name = "rankwise:std::io::stdio::attempt_print_to_stderr")]
