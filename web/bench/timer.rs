@@ -22,6 +22,7 @@ use anyhow::{Result, bail};
 use rankwise::page;
 
 use crate::case::Case;
+use crate::method::Figure;
 use crate::mode::Mode;
 
 fn main() -> Result<()> {
@@ -30,5 +31,6 @@ fn main() -> Result<()> {
     };
     let case = Case { collective: collectives::find(name)?, bytes: bytes.parse()? };
     let time = Duration::try_from_secs_f64(seconds.parse()?)?;
-    Ok(page::result(&method::measure(&rankwise::init()?, Mode::Processes, case, time)?)?)
+    let timing = method::measure(&rankwise::init()?, Mode::Processes, case, time, Figure::SlowestMean)?;
+    Ok(page::result(&timing)?)
 }
