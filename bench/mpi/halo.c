@@ -1,11 +1,7 @@
-/* The halo cases, which crates/cli/src/bench/halo.rs describes. MPI has several ways to make such an
- * exchange, and none is always the quickest, so each is timed. */
+/* The halo cases, which crates/cli/src/bench/halo.rs describes. */
 #include "bench.h"
 
-#include <mpi.h>
 #include <stdlib.h>
-
-#define WORLD MPI_COMM_WORLD
 
 /* The bits of a way's number. Rows are sent from where they lie, so they have no use for the second. */
 enum { BY_SENDRECV = 1, PACKED_BY_HAND = 2 };
@@ -14,15 +10,15 @@ static MPI_Datatype column;
 /* Two faces to send, and then two to receive. */
 static double *packed;
 
-int halo_begin(enum kind kind, int len) {
-    MPI_Type_vector(len, 1, LAYERS, MPI_DOUBLE, &column);
+bool halo_begin(struct call *c) {
+    if (c->way & PACKED_BY_HAND && c->collective->kind == HALO_ROWS) return false;
+    MPI_Type_vector(c->len, 1, LAYERS, MPI_DOUBLE, &column);
     MPI_Type_commit(&column);
-    packed = calloc(4 * (size_t)len, sizeof *packed);
-    if (!packed) fail("no memory for faces of %d elements", len);
-    return kind == HALO_COLUMNS ? 4 : 2;
+    packed = allocate(4 * (size_t)c->len);
+    return true;
 }
 
-void halo_end(void) {
+void halo_end(struct call *c) {
     MPI_Type_free(&column);
     free(packed);
 }
@@ -47,12 +43,12 @@ static void trade(const struct call *c, double *low_face, double *high_face, dou
     MPI_Waitall(4, requests, statuses);
 }
 
-void halo_rows(const struct call *c, double *a, double *out) {
+void halo_rows(struct call *c, double *a, double *out) {
     size_t len = c->len;
     trade(c, a + len, a + (LAYERS - 2) * len, a, a + (LAYERS - 1) * len, c->len, MPI_DOUBLE);
 }
 
-void halo_columns(const struct call *c, double *restrict a, double *out) {
+void halo_columns(struct call *c, double *restrict a, double *out) {
     if (!(c->way & PACKED_BY_HAND)) {
         trade(c, a + 1, a + LAYERS - 2, a, a + LAYERS - 1, 1, column);
         return;

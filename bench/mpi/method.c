@@ -3,7 +3,6 @@
 
 #include <limits.h>
 #include <math.h>
-#include <mpi.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -15,7 +14,6 @@ struct trial {
     const struct collective *collective;
     struct call call;
     double *input, *output;
-    size_t input_len, output_len;
 };
 
 static double now(void) {
@@ -25,20 +23,15 @@ static double now(void) {
 }
 
 static double slowest(double seconds) {
-    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, WORLD);
     return seconds;
 }
 
-static bool includes(enum who who, const struct call *call) {
-    return who == ALL || call->rank == call->root;
+static size_t count(enum pieces pieces, int ranks) {
+    return pieces == NONE ? 0 : pieces == ONE ? 1 : pieces == BLOCK ? LAYERS : ranks;
 }
 
-static size_t buffer_len(enum pieces pieces, const struct call *call) {
-    if (pieces == BLOCK) return (size_t)call->len * LAYERS;
-    return (size_t)call->len * (pieces == NONE ? 0 : pieces == ONE ? 1 : call->ranks);
-}
-
-static double *allocate(size_t len) {
+double *allocate(size_t len) {
     if (len > INT_MAX) fail("a buffer of %zu elements is too long", len);
     double *buffer = malloc(len * sizeof *buffer);
     if (!buffer && len > 0) fail("no memory for %zu elements", len);
@@ -46,37 +39,35 @@ static double *allocate(size_t len) {
     return buffer;
 }
 
-static void rewrite(double *input, int len, double first) {
-    for (int i = 0; i < len; i++) input[i] = first + i;
-}
-
 static inline void prepare(struct trial *trial) {
+    const struct collective *collective = trial->collective;
     struct call *call = &trial->call;
     call->number++;
-    call->root = call->root + 1 == call->ranks ? 0 : call->root + 1;
-    if (trial->collective->input == BLOCK)
-        halo_rewrite(trial->collective->kind, trial->input, call->len, first_value(call, call->rank));
-    else if (includes(trial->collective->senders, call))
-        rewrite(trial->input, (int)trial->input_len, first_value(call, call->rank));
+    if (collective->kind != FIXED_ROOT) call->root = call->root + 1 == call->ranks ? 0 : call->root + 1;
+    double first = first_value(call, call->rank);
+    if (collective->input == BLOCK)
+        halo_rewrite(collective->kind, trial->input, call->len, first);
+    else if (includes(collective->senders, call))
+        numbers_rewrite(collective->numbers, trial->input, (int)call->input.room, first);
 }
 
 /* Makes `calls` calls, and gives the seconds that count. */
 static double time_calls(struct trial *trial, uint64_t calls) {
     if (trial->call.len * sizeof(double) <= LOOP_TIMED_BYTES) {
-        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Barrier(WORLD);
         double start = now();
         for (uint64_t i = 0; i < calls; i++) {
             prepare(trial);
-            trial->collective->run(&trial->call, trial->input, trial->output);
+            trial->call.run(&trial->call, trial->input, trial->output);
         }
         return now() - start;
     }
     double seconds = 0;
     for (uint64_t i = 0; i < calls; i++) {
         prepare(trial);
-        MPI_Barrier(MPI_COMM_WORLD);
+        MPI_Barrier(WORLD);
         double start = now();
-        trial->collective->run(&trial->call, trial->input, trial->output);
+        trial->call.run(&trial->call, trial->input, trial->output);
         seconds += now() - start;
     }
     return seconds;
@@ -101,43 +92,53 @@ static uint64_t warm_up(struct trial *trial, double seconds) {
 
 static void verify(const struct trial *trial) {
     const struct collective *collective = trial->collective;
-    if (!includes(collective->receivers, &trial->call)) return;
+    const struct call *call = &trial->call;
+    if (!includes(collective->receivers, call)) return;
     bool in_place = collective->output == NONE;
-    const double *result = in_place ? trial->input : trial->output;
-    size_t len = in_place ? trial->input_len : trial->output_len;
+    const double *result = call->result ? call->result : in_place ? trial->input : trial->output;
+    const struct matrix *matrix = in_place ? &call->input : &call->output;
+    size_t len = numbers_count(collective->numbers, matrix->pieces * call->len);
     for (size_t i = 0; i < len; i++) {
-        double expected = collective->expected(&trial->call, i);
-        if (result[i] != expected)
-            fail("%s gave rank %d a wrong result: element %zu is %.17g, not %.17g",
-                 collective->name, trial->call.rank, i, result[i], expected);
+        double found = numbers_read(collective->numbers, result, place(matrix, i));
+        double expected = collective->expected(call, i);
+        if (found != expected)
+            fail("%s gave rank %d a wrong result in way %d: element %zu is %.17g, not %.17g",
+                 collective->name, call->rank, call->way, i, found, expected);
     }
+}
+
+/* Times one way. Its seconds are infinite if there is no such way. */
+static struct timing measure_way(struct call call, double seconds) {
+    const struct collective *collective = call.collective;
+    if (collective->begin ? !collective->begin(&call) : call.way > 0)
+        return (struct timing){.seconds = INFINITY};
+    struct trial trial = {collective, call, allocate(call.input.room), allocate(call.output.room)};
+    uint64_t calls = warm_up(&trial, seconds), legs = collective->kind == ROUND_TRIP ? 2 : 1;
+    double mean = slowest(time_calls(&trial, calls)) / (double)(legs * calls);
+    verify(&trial);
+    if (collective->end) collective->end(&trial.call);
+    free(trial.call.owned);
+    free(trial.input);
+    free(trial.output);
+    return (struct timing){.seconds = mean, .calls = calls};
 }
 
 struct timing measure(const struct collective *collective, size_t bytes, double seconds) {
     if (bytes / sizeof(double) > INT_MAX) fail("a piece of %zu bytes is too long", bytes);
-    struct trial trial = {.collective = collective, .call.len = (int)(bytes / sizeof(double))};
-    MPI_Comm_rank(MPI_COMM_WORLD, &trial.call.rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &trial.call.ranks);
-    trial.input_len = buffer_len(collective->input, &trial.call);
-    trial.output_len = buffer_len(collective->output, &trial.call);
-    trial.input = allocate(trial.input_len);
-    trial.output = allocate(trial.output_len);
+    int len = (int)(bytes / sizeof(double));
+    struct call call = {.collective = collective, .len = len, .run = collective->run, .op = MPI_SUM};
+    call.sent = call.received = (struct piece){len, MPI_DOUBLE};
+    MPI_Comm_rank(WORLD, &call.rank);
+    MPI_Comm_size(WORLD, &call.ranks);
+    call.input = matrix_of(collective->input_layout, count(collective->input, call.ranks), len);
+    call.output = matrix_of(collective->output_layout, count(collective->output, call.ranks), len);
 
-    uint64_t legs = collective->kind == ROUND_TRIP ? 2 : 1;
-    bool halo = collective->input == BLOCK;
-    int ways = halo ? halo_begin(collective->kind, trial.call.len) : 1;
     struct timing best = {.seconds = INFINITY};
-    for (; trial.call.way < ways; trial.call.way++) {
-        uint64_t calls = warm_up(&trial, seconds);
-        double mean = slowest(time_calls(&trial, calls)) / (double)(legs * calls);
-        verify(&trial);
-        if (mean < best.seconds) best = (struct timing){.seconds = mean, .calls = calls};
+    for (; call.way < MAX_WAYS; call.way++) {
+        struct timing timing = measure_way(call, seconds);
+        if (timing.seconds < best.seconds) best = timing;
     }
-    if (halo) halo_end();
-
-    free(trial.input);
-    free(trial.output);
     /* No figure is given until every rank has checked its result and gone quiet. */
-    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Barrier(WORLD);
     return best;
 }

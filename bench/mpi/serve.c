@@ -2,7 +2,6 @@
 #include "bench.h"
 
 #include <inttypes.h>
-#include <mpi.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -26,7 +25,7 @@ void fail(const char *format, ...) {
     vfprintf(stderr, format, arguments);
     va_end(arguments);
     fputc('\n', stderr);
-    MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
+    MPI_Abort(WORLD, EXIT_FAILURE);
     exit(EXIT_FAILURE);
 }
 
@@ -47,6 +46,14 @@ static struct request read_request(void) {
     return request;
 }
 
+static const struct collective *find(const char *name) {
+    const struct collective *tables[] = {GRID, LAYOUTS, FORMS};
+    for (size_t i = 0; i < sizeof tables / sizeof *tables; i++)
+        for (const struct collective *row = tables[i]; row->name; row++)
+            if (strcmp(row->name, name) == 0) return row;
+    fail("no collective is named %s", name);
+}
+
 int main(int argc, char **argv) {
     /* Blocked before MPI starts any thread, so that only sigwait takes the signal. */
     sigset_t wake;
@@ -56,10 +63,10 @@ int main(int argc, char **argv) {
 
     int rank, ranks;
     MPI_Init(&argc, &argv);
-    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+    MPI_Comm_rank(WORLD, &rank);
+    MPI_Comm_size(WORLD, &ranks);
     int pid = getpid(), pids[ranks];
-    MPI_Gather(&pid, 1, MPI_INT, pids, 1, MPI_INT, 0, MPI_COMM_WORLD);
+    MPI_Gather(&pid, 1, MPI_INT, pids, 1, MPI_INT, 0, WORLD);
     if (rank == 0) greet(ranks);
 
     for (;;) {
@@ -71,12 +78,10 @@ int main(int argc, char **argv) {
             int signal;
             sigwait(&wake, &signal);
         }
-        MPI_Bcast(&request, sizeof request, MPI_BYTE, 0, MPI_COMM_WORLD);
+        MPI_Bcast(&request, sizeof request, MPI_BYTE, 0, WORLD);
         if (!request.collective[0]) break;
 
-        const struct collective *collective = find_collective(request.collective);
-        if (!collective) fail("no collective is named %s", request.collective);
-        struct timing timing = measure(collective, request.bytes, request.seconds);
+        struct timing timing = measure(find(request.collective), request.bytes, request.seconds);
         if (rank == 0) {
             printf("timed %.9e %" PRIu64 "\n", timing.seconds, timing.calls);
             fflush(stdout);

@@ -5,7 +5,7 @@
 
 #[path = "../../crates/cli/src/bench/case.rs"]
 mod case;
-#[path = "../../crates/cli/src/bench/collectives.rs"]
+#[path = "../../crates/cli/src/bench/collectives/mod.rs"]
 mod collectives;
 #[path = "../../crates/cli/src/bench/halo.rs"]
 mod halo;

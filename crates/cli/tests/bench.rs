@@ -48,6 +48,15 @@ fn every_collective_gives_the_right_result_in_every_mode() {
 }
 
 #[test]
+fn every_other_case_gives_the_right_result() {
+    let sets = "layouts,allocating,elements,scans,uneven,values,non-blocking,groups,fixed-root";
+    // One element, a matrix with an odd number of rows, and one that is streamed or lent.
+    let text = printed(&format!("bench -n 3 --only {sets} --sizes 8,96,40k --time 1us --json"));
+    let report: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(report["results"].as_array().unwrap().len(), 3 * (1 + 41 * 3));
+}
+
+#[test]
 fn the_table_has_a_row_for_each_case_and_a_column_for_each_mode() {
     let text = printed("bench -n 2 --only gather --sizes 1k,8 --mode alloc,threads --time 0.001");
     let rows: Vec<Vec<_>> = text.lines().map(|line| line.split_whitespace().collect()).collect();

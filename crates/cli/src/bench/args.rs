@@ -5,13 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::case::Case;
-use super::collectives::{self, COLLECTIVES, Collective, Kind};
+use super::collectives::{self, Collective};
 use super::method::Figure;
 use crate::mode::Mode;
 use crate::run::parse_ranks;
 use crate::size::Size;
-
-static SIZES: [Size; 5] = [Size(8), Size(1 << 10), Size(64 << 10), Size(1 << 20), Size(16 << 20)];
 
 /// Times the collectives on this machine.
 ///
@@ -27,11 +25,11 @@ pub struct Args {
     #[arg(long = "mode", visible_alias = "modes", value_name = "MODE,..", value_delimiter = ',')]
     modes: Vec<Mode>,
 
-    /// Time only these collectives, such as all-reduce,gather
-    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = collectives::find)]
-    only: Vec<&'static Collective>,
+    /// Time only these collectives, or sets of them, such as all-reduce,gather or layouts
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = collectives::spelling)]
+    only: Vec<String>,
 
-    /// Sizes of one rank's piece, or of a halo's face [default: 8,1KiB,64KiB,1MiB; for a piece also 16MiB]
+    /// Sizes of one rank's piece, or of a halo's face [default: those that --list shows]
     #[arg(long, value_name = "SIZE,..", value_delimiter = ',', value_parser = Size::parse_piece)]
     sizes: Vec<Size>,
 
@@ -73,16 +71,13 @@ impl Args {
     /// The cases asked for, in the grid's order: those that fit in memory, and those that do not.
     pub(super) fn cases(&self, ranks: usize) -> (Vec<Case>, Vec<Case>) {
         let named = sorted_once(&self.sizes);
-        let sizes = |collective: &Collective| match collective.kind {
-            _ if !named.is_empty() => &named[..],
-            // The array is many times the size of its face.
-            Kind::Halo(_) => &SIZES[..4],
-            _ => &SIZES[..],
+        let sizes = |row: &Collective| if named.is_empty() { row.sizes } else { &named };
+        let wanted = |row: &&Collective| match &self.only[..] {
+            [] => collectives::usual().any(|usual| usual.name == row.name),
+            only => only.iter().any(|name| name == row.name || name == row.set),
         };
-        let wanted = |name| self.only.is_empty() || self.only.iter().any(|only| only.name == name);
-        COLLECTIVES
-            .iter()
-            .filter(|collective| wanted(collective.name))
+        collectives::all()
+            .filter(wanted)
             .flat_map(|collective| Case::at_sizes(collective, sizes(collective)))
             .partition(|case| case.memory(ranks) <= self.max_memory.0)
     }

@@ -1,13 +1,12 @@
-//! One cell of the grid.
+//! A collective at one size.
 
 use std::fmt;
 
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use super::collectives::{Collective, Kind, Pieces};
+use super::collectives::{Collective, GRID, Pieces};
 use crate::size::Size;
 
-/// A collective at one size.
 #[derive(Clone, Copy)]
 pub struct Case {
     pub collective: &'static Collective,
@@ -26,9 +25,9 @@ impl Case {
 
     /// Bytes in the buffers of all the ranks together.
     pub fn memory(&self, ranks: usize) -> u64 {
-        let (input, output) = self.collective.buffers;
-        let pieces = (input.count(ranks) + output.count(ranks)).saturating_mul(ranks);
-        self.bytes.saturating_mul(pieces as u64)
+        let len = usize::try_from(self.bytes).unwrap_or(usize::MAX) / size_of::<f64>();
+        let [input, output] = self.collective.room(ranks, len).map(|room| room as u64);
+        input.saturating_add(output).saturating_mul((ranks * size_of::<f64>()) as u64)
     }
 
     /// The size of a piece for people to read; empty if there is none.
@@ -45,11 +44,12 @@ impl fmt::Display for Case {
 
 impl Serialize for Case {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Case", 4)?;
+        let mut fields = serializer.serialize_struct("Case", 5)?;
         fields.serialize_field("collective", self.collective.name)?;
         fields.serialize_field("bytes", &self.bytes)?;
         fields.serialize_field("size", &self.size())?;
-        fields.serialize_field("grid", &(self.collective.kind == Kind::Grid))?;
+        fields.serialize_field("grid", &(self.collective.set == GRID))?;
+        fields.serialize_field("set", self.collective.set)?;
         fields.end()
     }
 }

@@ -5,8 +5,8 @@
 use rankwise::ndarray::ArrayViewMut2;
 use rankwise::{Halo, Mesh, MeshWorld, World};
 
-use super::collectives::Call;
-use super::method::{UNWRITTEN, rewrite};
+use super::collectives::{Call, rewrite};
+use super::method::UNWRITTEN;
 
 /// The layers of a rank's array: a halo, a face, the rest of the block, a face and a halo.
 pub const LAYERS: usize = 18;
@@ -68,7 +68,12 @@ impl Faces {
     }
 }
 
-pub fn exchange(_: &World, call: &Call, array: &mut [f64], _: &mut [f64]) -> rankwise::Result<()> {
+pub fn exchange(
+    _: &World,
+    call: &mut Call,
+    array: &mut [f64],
+    _: &mut [f64],
+) -> rankwise::Result<()> {
     let Ring { grid, halo, shape } = call.ring.as_ref().expect("a halo case has a ring");
     let mut array = ArrayViewMut2::from_shape(*shape, array).expect("the buffer has that size");
     grid.exchange_halo(&mut array, halo)

@@ -52,19 +52,19 @@ pub fn measure(
 ) -> Result<Timing> {
     let (ranks, collective) = (world.size(), case.collective);
     let len = usize::try_from(case.bytes)? / size_of::<f64>();
-    let [input_len, output_len] = [collective.buffers.0, collective.buffers.1]
-        .map(|pieces| len.saturating_mul(pieces.count(ranks)));
+    let [input_len, output_len] = collective.room(ranks, len);
     // MPI's counts, and the index that `rewrite` converts, have 32 bits.
     ensure!(input_len.max(output_len) <= i32::MAX as usize, "{case} is too large to time");
 
     let run = |input: &mut [f64], output: &mut [f64]| {
         input.fill(UNWRITTEN);
         output.fill(UNWRITTEN);
-        let ring = match collective.kind {
-            Kind::Halo(faces) => Some(faces.ring(world, len)?),
-            _ => None,
-        };
-        let call = Call { rank: world.rank(), ranks, root: 0, len, number: 0, ring };
+        let mut call = Call::new(collective, world.rank(), ranks, len);
+        match collective.kind {
+            Kind::Halo(faces) => call.ring = Some(faces.ring(world, len)?),
+            Kind::Owning => call.owned = input.to_vec(),
+            _ => {}
+        }
         Trial { world, collective, call, input, output }.run(time, figure)
     };
     let timing = match mode {
@@ -152,7 +152,7 @@ impl Trial<'_> {
             let start = Instant::now();
             for _ in 0..calls {
                 self.prepare();
-                run(world, &self.call, self.input, self.output)?;
+                run(world, &mut self.call, self.input, self.output)?;
             }
             return Ok(start.elapsed());
         }
@@ -162,7 +162,7 @@ impl Trial<'_> {
             // Or the wait for another rank's rewrite would count as part of the call.
             world.barrier()?;
             let start = Instant::now();
-            run(world, &self.call, self.input, self.output)?;
+            run(world, &mut self.call, self.input, self.output)?;
             spent += start.elapsed();
         }
         Ok(spent)
@@ -172,14 +172,18 @@ impl Trial<'_> {
     /// read cache lines that they already hold, which no real program has the luck to do.
     #[inline]
     fn prepare(&mut self) {
-        let call = &mut self.call;
+        let (call, Collective { kind, senders, numbers, .. }) = (&mut self.call, self.collective);
         call.number += 1;
-        call.root = if call.root + 1 == call.ranks { 0 } else { call.root + 1 };
-        if let Kind::Halo(faces) = self.collective.kind {
-            faces.rewrite(self.input, call.len, call.first_value(call.rank));
-        } else if self.collective.senders.includes(call) {
-            rewrite(self.input, call.first_value(call.rank));
-            black_box(self.input.as_ptr());
+        if *kind != Kind::FixedRoot {
+            call.root = if call.root + 1 == call.ranks { 0 } else { call.root + 1 };
+        }
+        let first = call.first_value(call.rank);
+        if let Kind::Halo(faces) = kind {
+            faces.rewrite(self.input, call.len, first);
+        } else if senders.includes(call) {
+            let input = if *kind == Kind::Owning { &mut call.owned[..] } else { &mut *self.input };
+            numbers.rewrite(input, first);
+            black_box(input.as_ptr());
         }
     }
 
@@ -188,28 +192,30 @@ impl Trial<'_> {
     }
 
     fn verify(&self) -> Result<()> {
-        let Collective { name, buffers, receivers, expected, .. } = self.collective;
-        if !receivers.includes(&self.call) {
+        let Self { call, collective, .. } = self;
+        let Collective { name, kind, buffers, numbers, receivers, expected, .. } = collective;
+        if !receivers.includes(call) {
             return Ok(());
         }
-        let result = if buffers.1 == Pieces::None { &self.input } else { &self.output };
-        for (i, &found) in result.iter().enumerate() {
-            let expected = expected(&self.call, i);
+        let (in_place, listed) = (buffers.1 == Pieces::None, call.list.concat());
+        let buffer = if in_place { &*self.input } else { &*self.output };
+        let result = match kind {
+            Kind::Owning if !in_place => &listed,
+            Kind::Owning | Kind::Allocating => &call.owned,
+            _ => buffer,
+        };
+        ensure!(result.len() == buffer.len(), "{name} gave a result of the wrong length");
+        let matrix = call.matrices[usize::from(!in_place)];
+        for i in 0..numbers.count(matrix.elements()) {
+            let found = numbers.read(result, matrix.place(i));
+            let expected = numbers.rounded(expected(call, i));
             ensure!(
                 found == expected,
                 "{name} gave rank {} a wrong result: element {i} is {found}, not {expected}",
-                self.call.rank
+                call.rank
             );
         }
         Ok(())
-    }
-}
-
-/// Uses the widest vectors here, as the C program does by being compiled for this machine.
-#[multiversion::multiversion(targets("x86_64+avx512f+avx512vl", "x86_64+avx2"))]
-pub fn rewrite(input: &mut [f64], first: f64) {
-    for (i, element) in input.iter_mut().enumerate() {
-        *element = first + f64::from(i as i32);
     }
 }
 

@@ -28,13 +28,15 @@ pub struct Measurement {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let plural = if self.ranks == 1 { "" } else { "s" };
-        writeln!(f, "{} rank{plural}, f64, microseconds a call\n", self.ranks)?;
-        write!(f, "{:<16}{:>10}", "collective", "piece")?;
+        writeln!(f, "{} rank{plural}, microseconds a call\n", self.ranks)?;
+        let names = self.results.iter().map(|result| result.case.collective.name.len());
+        let width = names.fold(16, usize::max);
+        write!(f, "{:<width$}{:>10}", "collective", "piece")?;
         for mode in &self.modes {
             write!(f, "{:>12}", mode.name())?;
         }
         for row in self.results.chunks(self.modes.len()) {
-            write!(f, "\n{:<16}{:>10}", row[0].case.collective.name, row[0].case.size())?;
+            write!(f, "\n{:<width$}{:>10}", row[0].case.collective.name, row[0].case.size())?;
             for measurement in row {
                 write!(f, "{:>12}", microseconds(measurement.timing.seconds))?;
             }
