@@ -23,7 +23,8 @@ impl Store {
             ask(py, self).map_err(|error| {
                 let how = crate::errors::describe(py, &error);
                 self.raised.get_or_insert(error);
-                io::Error::other(format!("rank 0 met {how}"))
+                // Only rank 0 passes its error on to the others.
+                io::Error::other(format!("rank 0 gave up with {how}"))
             })
         })
     }

@@ -38,7 +38,7 @@ fn page(results: &Results) -> String {
     format!(
         "# Rankwise against Gloo, through `torch.distributed`
 
-Written by `{command}`. [The method](../bench.md#against-gloo) says how each figure is taken.
+Written by `{command}`. [The method](../pytorch.md#speed) says how each figure is taken.
 
 - Hardware: {hardware}
 - Versions: Rankwise {version}, PyTorch {torch}

@@ -103,7 +103,7 @@ def all_gather(plan: Plan, options: Options, outputs: Each, tensors: One) -> Non
     found = torch.empty(len(counts), dtype=torch.int64, device="cpu")
     plan.call("all_gather", found.new_full([1], tensor.numel()), out=found)
     plan.call("all_gather", flat(tensor), out=room)
-    plan.sequels.insert(0, lambda _: _expect(plan, counts, found.tolist()))
+    plan.first(lambda _: _expect(plan, counts, found.tolist()))
 
 
 def all_gather_coalesced(
@@ -153,7 +153,7 @@ def scatter(plan: Plan, options: Options, outputs: One, tensors: Each) -> None:
 
 def _trade(plan: Plan, room: Tensor, counts: list[int], elements: Tensor, sent: list[int]) -> None:
     place = plan.call("all_to_all_pieces", elements, sent, out=room)
-    plan.sequels.insert(0, lambda results: _expect(plan, counts, results[place][1]))
+    plan.first(lambda results: _expect(plan, counts, results[place][1]))
 
 
 def all_to_all(plan: Plan, options: Options, outputs: Each, tensors: Sequence[Tensor]) -> None:

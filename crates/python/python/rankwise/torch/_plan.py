@@ -108,6 +108,10 @@ class Plan:
         """Has `sequel` run on the results of all the calls."""
         self.sequels.append(sequel)
 
+    def first(self, sequel: Callable[[list[Any]], object]) -> None:
+        """The same, but ahead of the other sequels: before the results are dealt out."""
+        self.sequels.insert(0, sequel)
+
     def run(self) -> None:
         """Makes the calls, and runs their sequels."""
         if self.timeouts is not None:

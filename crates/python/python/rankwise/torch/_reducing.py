@@ -49,25 +49,29 @@ def _operator(options: Options, tensor: Tensor) -> str:
 def _combine(
     plan: Plan, options: Options, method: str, tensor: Tensor, out: Tensor | None, *root: int
 ) -> None:
-    """Adds the call. Whatever else is to be done with `out` must be among the sequels already."""
     operator = _operator(options, tensor)
     if operator == "scaled sum":
         operator, tensor = "sum", (tensor.detach() * options.reduceOp.factor).to(tensor.dtype)
-    if operator != "mean":
+    if operator == "mean":
+        _average(plan, method, tensor, out, *root)
+    else:
         plan.call(method, tensor, operator, *root, out=out)
-        return
-    # Small floats are summed and divided in float32, so that they are rounded once.
-    sums, size = out, plan.world.size
-    if tensor.dtype in _SMALL:
-        tensor = tensor.detach().float()
-        sums = None if out is None else tensor if out.shape == tensor.shape else out.float()
+
+
+def _average(plan: Plan, method: str, tensor: Tensor, out: Tensor | None, *root: int) -> None:
+    """Small floats are summed and divided in float32, so that they are rounded once."""
+    is_small, size = tensor.dtype in _SMALL, plan.world.size
     # With one more axis, the call cannot be mistaken for another rank's plain sum.
-    plan.call(
-        method, tensor[..., None], "sum", *root, out=None if sums is None else sums[..., None]
-    )
-    if out is not None:
-        rounding = "trunc" if out.dtype in _WHOLE else None
-        plan.sequels.insert(0, lambda _: out.copy_(sums.div_(size, rounding_mode=rounding)))  # type: ignore[union-attr]
+    terms = (tensor.detach().float() if is_small else tensor)[..., None]
+    if out is None:
+        plan.call(method, terms, "sum", *root)
+        return
+    sums = out[..., None]
+    if is_small:
+        sums = terms if sums.shape == terms.shape else terms.new_empty(sums.shape)
+    plan.call(method, terms, "sum", *root, out=sums)
+    rounding = "trunc" if out.dtype in _WHOLE else None
+    plan.first(lambda _: out.copy_(sums.div_(size, rounding_mode=rounding)[..., 0]))
 
 
 def _in_place(plan: Plan, options: Options, method: str, tensor: Tensor, *root: int) -> None:
