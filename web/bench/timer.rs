@@ -31,6 +31,7 @@ fn main() -> Result<()> {
     };
     let case = Case { collective: collectives::find(name)?, bytes: bytes.parse()? };
     let time = Duration::try_from_secs_f64(seconds.parse()?)?;
-    let timing = method::measure(&rankwise::init()?, Mode::Processes, case, time, Figure::SlowestMean)?;
+    let timing =
+        method::measure(&rankwise::init()?, Mode::Processes, case, time, Figure::SlowestMean)?;
     Ok(page::result(&timing)?)
 }
