@@ -105,11 +105,7 @@ class Supervisor<R, P> {
     for (let rank = 0; rank < size; rank++) {
       const orders = { program, memory, pageLimit, rank, size, cores: cores(), args };
       const hear = (report: Report) => this.#hear(rank, report, board);
-      const crash = (why: string) => {
-        const failure = `lost its worker: ${why}`;
-        board.end(rank, failure);
-        hear({ kind: "end", failure });
-      };
+      const crash = (why: string) => hear({ kind: "end", failure: `lost its worker: ${why}` });
       const terminate = spawn(WORKER_SOURCE, orders, hear, crash);
       this.#stops.push(() => {
         board.end(rank, "was stopped by the page");
@@ -120,7 +116,11 @@ class Supervisor<R, P> {
 
   #hear(rank: number, report: Report, board: Board): void {
     if (this.#isOver) return;
-    if (report.kind === "end") return this.#noteEnd(rank, report);
+    if (report.kind === "end") {
+      // A worker that never ran cannot tell the others itself.
+      board.end(rank, report.failure);
+      return this.#noteEnd(rank, report);
+    }
     const { onLog = logToConsole, onProgress } = this.#options;
     try {
       if (report.kind === "lines") {

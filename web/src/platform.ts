@@ -62,6 +62,8 @@ export type Send = (report: Report, transfer?: ArrayBuffer[]) => void;
 /** In a worker, has `run` carry out the orders when they come. */
 export function awaitOrders(run: (orders: Orders, send: Send) => Promise<void>): void {
   const port = (nodeThreads()?.parentPort ?? globalThis) as unknown as MessagePort;
-  port.onmessage = (event) =>
-    run(event.data, (report, transfer = []) => port.postMessage(report, transfer));
+  const send: Send = (report, transfer = []) => port.postMessage(report, transfer);
+  const giveUp = (why: unknown) => send({ kind: "end", failure: `could not run: ${why}` });
+  port.onmessage = (event) => run(event.data, send).catch(giveUp);
+  port.onmessageerror = () => giveUp("its worker was refused the module or the shared memory");
 }

@@ -142,6 +142,6 @@ class Rank {
   }
 }
 
-export function runRank(orders: Orders, send: Send): Promise<void> {
-  return new Rank(orders, send).run();
+export async function runRank(orders: Orders, send: Send): Promise<void> {
+  await new Rank(orders, send).run();
 }

@@ -48,18 +48,18 @@ export class Bytes {
   }
 
   /** All of them, which come to at least `end`. */
-  upTo(end: number): Uint8Array {
+  #upTo(end: number): Uint8Array {
     if (this.#all.length < end) this.#all = new Uint8Array(this.memory!.buffer);
     return this.#all;
   }
 
   view(start: number, length: number): Uint8Array {
     const end = (start >>> 0) + (length >>> 0);
-    return length ? this.upTo(end).subarray(start >>> 0, end) : new Uint8Array(0);
+    return length ? this.#upTo(end).subarray(start >>> 0, end) : new Uint8Array(0);
   }
 
   set(start: number, bytes: Uint8Array): void {
-    if (bytes.length) this.upTo((start >>> 0) + bytes.length).set(bytes, start >>> 0);
+    if (bytes.length) this.#upTo((start >>> 0) + bytes.length).set(bytes, start >>> 0);
   }
 }
 
@@ -82,8 +82,9 @@ export function memoryImports(
   const shared = new Bytes(memory);
   // The rank's own memory is there only once its module has these imports.
   let copies: Copies | undefined;
+  let reached = 0;
   // Growing by nothing also brings this worker up to date with what the others have added.
-  const pages = () => memory.grow(0);
+  const pages = () => (reached = memory.grow(0));
   return {
     ...assemble(ACCESSES, [memory]),
     copy_in: (offset: number, from: number, bytes: number) =>
@@ -93,7 +94,7 @@ export function memoryImports(
     clear: (offset: number, bytes: number) => void shared.view(offset, bytes).fill(0),
     page_limit: () => pageLimit,
     reach(wanted: number): boolean {
-      if (shared.upTo(wanted * PAGE).length >= wanted * PAGE) return true;
+      if (reached >= wanted) return true;
       try {
         memory.grow(Math.max(0, wanted - pages()));
       } catch {

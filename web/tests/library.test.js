@@ -20,6 +20,11 @@ test("serde's values arrive with nothing rounded", async () => {
   assert.deepEqual(others, [["Dot", { Line: { from: [-1, "𝜋"] } }], "\ufeffé".repeat(100)]);
 });
 
+test("the kernels use vector instructions in a build with no flags", () => {
+  const F64X2_ADD = Buffer.of(0xfd, 0xf0, 0x01);
+  assert.ok(readFileSync(file("scenes.wasm")).includes(F64X2_ADD));
+});
+
 test("ranks that wait use next to no CPU", async () => {
   let before, used;
   const onProgress = ({ value }) =>

@@ -96,6 +96,15 @@ describe("the packed package", () => {
     assert.equal(await text(await open(t, await serve(project), "plain.html")), "it,it");
   });
 
+  test("works under the documented security policy, and says what a stricter one lacks", async (t) => {
+    const scripts = "script-src 'self' 'unsafe-inline' 'wasm-unsafe-eval'";
+    for (const [workers, due] of [["blob:", /^it,it$/], ["'self'", /allow `worker-src blob:`/]]) {
+      const policy = `<meta http-equiv="Content-Security-Policy" content="${scripts}; worker-src ${workers}">`;
+      write("strict.html", readFileSync(join(project, "plain.html"), "utf8").replace("<body>", `${policy}<body>`));
+      assert.match(await text(await open(t, await serve(project), "strict.html")), due);
+    }
+  });
+
   test("works with Vite's development server", async (t) => {
     const server = await vite.createServer({ ...settings, server: { ...loopback, headers } });
     assert.equal(await text(await open(t, await server.listen())), "it,it");

@@ -67,10 +67,9 @@ fn overflow(depth: u64) -> u64 {
     if black_box(depth) == u64::MAX { 0 } else { black_box([overflow(depth + 1); 64])[7] }
 }
 
-/// The others wait for `culprit`, and report the error that they get and how long it took.
+/// The others wait for `culprit`, and report the error that they get.
 fn fail(world: &World, how: &str, culprit: usize) -> Result<()> {
     world.barrier()?;
-    let start = page::Instant::now();
     if world.rank() == culprit {
         match how {
             "panic" | "unheeded" => panic!("boom <i>"),
@@ -86,7 +85,7 @@ fn fail(world: &World, how: &str, culprit: usize) -> Result<()> {
     }
     let error = world.all_reduce(&vec![1.0; 100_000], op::Sum).expect_err("a rank is missing");
     let kind = format!("{:?}", error.kind());
-    page::result(&(kind, error.rank(), error.to_string(), start.elapsed().as_secs_f64()))?;
+    page::result(&(kind, error.rank(), error.to_string()))?;
     Err(error.into())
 }
 
