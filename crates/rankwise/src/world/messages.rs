@@ -223,6 +223,10 @@ impl World {
         site: Site,
     ) -> Result<()> {
         let group = &*self.group;
+        // SAFETY: as in `send_raw`.
+        if unsafe { group.send_express(&input, to, tag) } {
+            return self.receive_raw(output, Some(from), tag, site).map(drop);
+        }
         // SAFETY: as in `send_raw` and `receive_raw`.
         let (send, receive) = unsafe {
             (
