@@ -4,7 +4,7 @@ use crate::dtype::{self, Dtype};
 use crate::errors::{Checked, Fault, fault};
 use crate::{arguments, dlpack};
 use numpy::npyffi::{self, NPY_TYPES, NpyTypes, PY_ARRAY_API, flags};
-use numpy::{PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyFloat, PyInt, PyMemoryView};
 use pyo3::{ffi, intern};
@@ -34,11 +34,7 @@ unsafe impl Sync for Array {}
 impl Array {
     #[inline]
     pub fn new(array: NumPy) -> Checked<Self> {
-        // SAFETY: it is an array, and so has these fields and a dtype.
-        let (fields, dtype) = unsafe {
-            let fields = &(*array.as_array_ptr()).fields;
-            (fields, Borrowed::from_ptr(array.py(), fields.descr.cast()).cast_unchecked())
-        };
+        let (fields, dtype) = fields(&array);
         let (start, flags, element) = (fields.data.cast(), fields.flags, dtype::element(&dtype)?);
         let packed = flags & flags::NPY_ARRAY_C_CONTIGUOUS != 0;
         let shape = match *array.shape() {
@@ -184,6 +180,18 @@ impl Array {
     }
 }
 
+/// NumPy's own description of an array, and its dtype. Running any Python code may change them.
+#[inline(always)]
+pub fn fields<'a, 'py>(
+    array: &'a NumPy<'py>,
+) -> (&'a npyffi::PyArrayObject_fields, Borrowed<'a, 'py, PyArrayDescr>) {
+    // SAFETY: it is an array, and so has these fields and a dtype.
+    unsafe {
+        let fields = &(*array.as_array_ptr()).fields;
+        (fields, Borrowed::from_ptr(array.py(), fields.descr.cast()).cast_unchecked())
+    }
+}
+
 #[inline]
 pub fn is_number(element: ElementType) -> bool {
     use Kind::*;
@@ -206,13 +214,14 @@ fn borrow<'py>(object: &Bound<'py, PyAny>) -> Checked<Option<NumPy<'py>>> {
         (ffi::PyObject_TypeCheck(object, scalar) != 0, ffi::PyObject_CheckBuffer(object) != 0)
     };
     if is_scalar {
-        Ok(None)
-    } else if has_buffer {
-        as_array(PyMemoryView::from(object)?.as_any()).map(Some)
-    } else if object.hasattr(intern!(py, "__dlpack__"))? {
-        dlpack::import(object).map(Some)
-    } else {
-        Ok(None)
+        return Ok(None);
+    }
+    match has_buffer.then(|| PyMemoryView::from(object)) {
+        Some(Ok(memory)) => as_array(&memory).map(Some),
+        // No buffer can describe bfloat16.
+        _ if object.hasattr(intern!(py, "__dlpack__"))? => dlpack::import(object).map(Some),
+        Some(Err(cause)) => Err(cause.into()),
+        None => Ok(None),
     }
 }
 

@@ -74,12 +74,12 @@ impl Call {
     }
 
     /// `roots_ndim` is the number of axes of the root's array, if that has been asked for.
-    #[inline(always)]
+    #[inline]
     fn read(&mut self, rank: usize, given: &Arguments, roots_ndim: Option<usize>) {
         self.fault = self.check(rank, given, roots_ndim).err();
     }
 
-    #[inline(always)]
+    #[inline]
     fn check(&mut self, rank: usize, given: &Arguments, roots_ndim: Option<usize>) -> Checked<()> {
         let collective = self.collective;
         self.root = arguments::count("root", given.root)?;
@@ -108,7 +108,7 @@ impl Call {
     }
 
     /// For a rank that has an input.
-    #[inline(always)]
+    #[inline]
     fn check_arrays(
         &mut self,
         a: &Bound<PyAny>,
@@ -153,7 +153,7 @@ impl Call {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn request<'a>(&'a mut self, site: Site<'a>) -> Request<'a> {
         let (operation, root, chosen) = (self.operation, self.root, self.has_pieces());
         let mut request =
@@ -182,7 +182,7 @@ impl Call {
     /// # Safety
     ///
     /// Its request has succeeded, and set `rows`.
-    #[inline(always)]
+    #[inline]
     unsafe fn finish<'py>(
         &mut self,
         py: Python<'py>,
@@ -213,7 +213,6 @@ pub fn slice(py: Python<'_>, range: Range<usize>) -> PyResult<Bound<'_, PyAny>> 
 }
 
 impl World {
-    #[inline(always)]
     pub fn collective<'py>(
         &self,
         py: Python<'py>,
@@ -319,7 +318,7 @@ impl World {
 }
 
 /// Gives the rows that the request sets.
-#[inline]
+#[inline(always)]
 pub fn execute(
     py: Python,
     core: &rankwise::World,

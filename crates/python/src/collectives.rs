@@ -20,7 +20,8 @@ macro_rules! collectives {
             #[pyo3(signature = ($($argument = None),*), text_signature = $signature)]
             fn $name<'py>(&self, py: Python<'py>, $($argument: Option<&Bound<'py, PyAny>>),*) -> PyResult<Bound<'py, PyAny>> {
                 let given = Arguments { $($argument,)* ..Arguments::default() };
-                self.collective(py, (Operation::$operation, Collective::$collective), &given)
+                let call = (Operation::$operation, Collective::$collective);
+                self.express(call, &given).unwrap_or_else(|| self.collective(py, call, &given))
             }
 
             #[doc = concat!("Starts `", stringify!($name), "`, and gives a `Pending` for its result.")]

@@ -20,17 +20,24 @@ pub fn helper(py: Python<'_>) -> PyResult<&Bound<'_, PyModule>> {
 
 #[inline]
 pub fn element(dtype: &Bound<PyArrayDescr>) -> Checked<ElementType> {
-    let is_numpys = dtype.num() <= NPY_TYPES::NPY_HALF as i32;
+    number(dtype).map_or_else(|| unusual(dtype), Ok)
+}
+
+/// `None` unless it is one of NumPy's own numbers, in this machine's byte order.
+#[inline(always)]
+pub fn number(dtype: &Bound<PyArrayDescr>) -> Option<ElementType> {
+    if dtype.num() > NPY_TYPES::NPY_HALF as i32 || dtype.is_native_byteorder() == Some(false) {
+        return None;
+    }
     let kind = match dtype.kind() {
-        _ if !is_numpys || dtype.is_native_byteorder() == Some(false) => return unusual(dtype),
         b'f' => Kind::Float,
         b'i' => Kind::Signed,
         b'u' => Kind::Unsigned,
         b'c' => Kind::Complex,
         b'b' => Kind::Bool,
-        _ => return unusual(dtype),
+        _ => return None,
     };
-    Ok(ElementType { kind, size: dtype.itemsize() })
+    Some(ElementType { kind, size: dtype.itemsize() })
 }
 
 fn unusual(dtype: &Bound<PyArrayDescr>) -> Checked<ElementType> {

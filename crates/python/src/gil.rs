@@ -61,7 +61,7 @@ impl<F: FnMut()> Drop for Finally<F> {
 }
 
 /// Calls the core. `body` must not touch or drop a Python object, except through [`reenter`].
-#[inline]
+#[inline(always)]
 pub fn call<T>(py: Python, body: impl FnOnce() -> rankwise::Result<T>) -> PyResult<T> {
     let frame = Frame {
         saved: Cell::new(null_mut()),
@@ -70,7 +70,9 @@ pub fn call<T>(py: Python, body: impl FnOnce() -> rankwise::Result<T>) -> PyResu
         reason: Cell::new(None),
         last_look: Cell::new(None),
     };
-    let result = FRAME.with(|current| {
+    let result = {
+        // SAFETY: it has no destructor, so it lasts as long as this thread.
+        let current = unsafe { &*FRAME.with(std::ptr::from_ref) };
         let outer = current.replace(&frame);
         let _restore = Finally(|| {
             current.set(outer);
@@ -80,7 +82,7 @@ pub fn call<T>(py: Python, body: impl FnOnce() -> rankwise::Result<T>) -> PyResu
             frame.release();
         }
         body()
-    });
+    };
     match frame.raised.take() {
         Some(raised) => Err(*raised),
         None => result.map_err(|error| errors::to_python(py, &error)),

@@ -14,6 +14,7 @@ mod computing;
 mod dlpack;
 mod dtype;
 mod errors;
+mod express;
 mod gil;
 mod mesh;
 mod messages;

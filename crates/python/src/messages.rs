@@ -3,6 +3,7 @@
 use crate::arguments::{self, Argument};
 use crate::array::Array;
 use crate::errors::Checked;
+use crate::express::Plain;
 use crate::output::{BYTE, Output};
 use crate::pending::{Pending, Started};
 use crate::world::World;
@@ -10,7 +11,7 @@ use crate::{dtype, gil};
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use rankwise::raw::{Destination, ElementType};
+use rankwise::raw::{Destination, ElementType, View};
 
 /// The other rank of a message, and its tag.
 pub fn address(name: &str, peer: &Bound<PyAny>, tag: Argument) -> Checked<(usize, u32)> {
@@ -49,6 +50,15 @@ impl World {
         out: Argument,
     ) -> PyResult<Bound<'py, PyAny>> {
         let (source, tag) = self.alone(py, "receive", origin(source, tag))?;
+        if let Some((out, plain)) = out.and_then(|out| Some((out, Plain::output(out)?))) {
+            let output = (Destination::fixed(plain.view()), Some(plain.element));
+            // SAFETY: the array has been checked, and the caller keeps it.
+            let sender = gil::call(py, || unsafe {
+                gil::release_for(plain.bytes);
+                self.core().receive_untyped(output, source, tag)
+            })?;
+            return receipt(out.clone().unbind().into_bound(py), source, sender);
+        }
         let mut output = self.alone(py, "receive", Output::given_or_open(out))?;
         let sender = gil::call(py, || {
             gil::release_for(output.bytes());
@@ -96,12 +106,18 @@ impl World {
     #[pyo3(signature = (a, to, tag = None), text_signature = "($self, a, to, tag=0)")]
     fn send(&self, py: Python, a: &Bound<PyAny>, to: &Bound<PyAny>, tag: Argument) -> PyResult<()> {
         let (to, tag) = self.alone(py, "send", address("destination", to, tag))?;
-        let input = self.alone(py, "send", Array::input(a))?;
-        gil::call(py, || {
-            gil::release_for(input.bytes());
+        let send = |view: View, element, bytes| {
             // SAFETY: the array is kept.
-            unsafe { self.core().send_untyped((input.view(), Some(input.element)), to, tag) }
-        })
+            gil::call(py, || unsafe {
+                gil::release_for(bytes);
+                self.core().send_untyped((view, Some(element)), to, tag)
+            })
+        };
+        if let Some(input) = Plain::input(a) {
+            return send(input.view(), input.element, input.bytes);
+        }
+        let input = self.alone(py, "send", Array::input(a))?;
+        send(input.view(), input.element, input.bytes())
     }
 
     /// Starts `send`, and gives a `Pending` for its end.
@@ -181,25 +197,30 @@ impl World {
         out: Argument,
     ) -> PyResult<Bound<'py, PyAny>> {
         let py = a.py();
+        let (to, tag) = self.alone(py, "send", address("destination", to, tag))?;
+        let source = self.alone(py, "receive", arguments::count("source", Some(source)))?;
+        let exchange = |input: (View, _), output: (Destination, _), bytes| {
+            // SAFETY: the arrays have been checked, lie apart, and are kept.
+            gil::call(py, || unsafe {
+                gil::release_for(bytes);
+                self.core().send_receive_untyped(input, to, output, source, tag)
+            })
+        };
+        if let Some(out) = out
+            && let (Some(input), Some(output)) = (Plain::input(a), Plain::output(out))
+            && output.lies_apart_from(&input)
+        {
+            let into = (Destination::fixed(output.view()), Some(output.element));
+            exchange((input.view(), Some(input.element)), into, input.bytes.max(output.bytes))?;
+            return Ok(out.clone().unbind().into_bound(py));
+        }
         let check = || {
             let (mut input, output) = (Array::input(a)?, Output::given_or_open(out)?);
-            output.protect(py, &mut input, false)?;
-            Ok((
-                input,
-                output,
-                arguments::count("destination", Some(to))?,
-                address("source", source, tag)?,
-            ))
+            output.protect(py, &mut input, false).map(|()| (input, output))
         };
-        let (input, mut output, to, (source, tag)) = self.alone(py, "send_receive", check())?;
-        gil::call(py, || {
-            gil::release_for(input.bytes().max(output.bytes()));
-            let input = (input.view(), Some(input.element));
-            // SAFETY: the arrays have been checked, lie apart, and are kept.
-            unsafe {
-                self.core().send_receive_untyped(input, to, expecting(&mut output), source, tag)
-            }
-        })?;
+        let (input, mut output) = self.alone(py, "send_receive", check())?;
+        let bytes = input.bytes().max(output.bytes());
+        exchange((input.view(), Some(input.element)), expecting(&mut output), bytes)?;
         // SAFETY: it has succeeded.
         unsafe { output.finish(py) }
     }

@@ -3,6 +3,7 @@
 use crate::gil::{self, Lent};
 use crate::operator::Callback;
 use pyo3::prelude::*;
+use pyo3::{PyTraverseError, PyVisit};
 use rankwise::raw::Site;
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
@@ -96,7 +97,8 @@ impl<T: Send + 'static, F: Fn(Python<'_>, T) -> Outcome<'_> + Send + Sync> Job f
 
 enum State {
     Running(Arc<dyn Job>),
-    Ended(Arc<PyResult<Py<PyAny>>>),
+    Returned(Py<PyAny>),
+    Raised(Py<PyAny>),
 }
 
 /// A call that goes on while the rank does something else.
@@ -125,10 +127,11 @@ impl Pending {
         Self::new(pending, None, |py, _| Ok(py.None().into_bound(py)))
     }
 
-    fn state(&self) -> State {
+    fn state(&self, py: Python) -> State {
         match &*lock(&self.state) {
             State::Running(job) => State::Running(Arc::clone(job)),
-            State::Ended(outcome) => State::Ended(Arc::clone(outcome)),
+            State::Returned(result) => State::Returned(result.clone_ref(py)),
+            State::Raised(error) => State::Raised(error.clone_ref(py)),
         }
     }
 }
@@ -139,17 +142,18 @@ impl Pending {
     /// and from any thread. The world's time-out counts from here.
     fn wait(&self, py: Python) -> PyResult<Py<PyAny>> {
         loop {
-            let job = match self.state() {
+            let job = match self.state(py) {
                 State::Running(job) => job,
-                State::Ended(outcome) => {
-                    let outcome = (*outcome).as_ref();
-                    return outcome.map(|value| value.clone_ref(py)).map_err(|e| e.clone_ref(py));
-                }
+                State::Returned(result) => return Ok(result),
+                State::Raised(error) => return Err(PyErr::from_value(error.into_bound(py))),
             };
             let (outcome, waited) = job.wait(py);
             match outcome {
                 Some(outcome) => {
-                    let ended = State::Ended(Arc::new(outcome.map(Bound::unbind)));
+                    let ended = match outcome {
+                        Ok(result) => State::Returned(result.unbind()),
+                        Err(error) => State::Raised(error.into_value(py).into_any()),
+                    };
                     let _running = std::mem::replace(&mut *lock(&self.state), ended);
                 }
                 None => py.detach(std::thread::yield_now),
@@ -160,9 +164,9 @@ impl Pending {
 
     /// Whether `wait` would return at once.
     fn is_done(&self, py: Python) -> PyResult<bool> {
-        match self.state() {
+        match self.state(py) {
             State::Running(job) => gil::run(py, || job.is_done()),
-            State::Ended(_) => Ok(true),
+            _ => Ok(true),
         }
     }
 
@@ -170,6 +174,14 @@ impl Pending {
     fn add_done_callback(this: &Bound<Self>, callback: &Bound<PyAny>) -> PyResult<()> {
         let helper = this.py().import("rankwise._waiting")?;
         helper.call_method1("add_done_callback", (this, callback)).map(drop)
+    }
+
+    /// An error's traceback leads back here.
+    fn __traverse__(&self, visit: PyVisit) -> Result<(), PyTraverseError> {
+        match self.state.try_lock().as_deref() {
+            Ok(State::Returned(object) | State::Raised(object)) => visit.call(object),
+            _ => Ok(()),
+        }
     }
 
     fn __await__<'py>(this: &Bound<'py, Self>) -> Outcome<'py> {
@@ -183,12 +195,12 @@ impl Pending {
     fn _listen(&self, py: Python, listener: Py<PyAny>) -> PyResult<()> {
         lock(&self.listeners.0).push(listener);
         let waker = Waker::from(Arc::clone(&self.listeners));
-        let done = match self.state() {
+        let done = match self.state(py) {
             State::Running(job) => gil::run(py, || {
                 job.notify(&waker);
                 job.is_done()
             })?,
-            State::Ended(_) => true,
+            _ => true,
         };
         if done {
             waker.wake();

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ import pytest
 
 import rankwise
 
+ROOT = Path(__file__).parents[3]
 RANKWISE = [sys.executable, "-m", "rankwise"]
 
 
@@ -254,14 +256,28 @@ def test_survivors_recover_from_a_killed_rank():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_spawned_ranks_end_with_their_caller(script, number):
-    program = script("rankwise.spawn(lambda: (print(os.getpid()), time.sleep(100)), 2)")
+    program = script("""
+        import signal
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rankwise.spawn(lambda: (print(os.getpid()), time.sleep(100)), 2)
+    """)
     with subprocess.Popen(program, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as caller:
         ranks = [int(caller.stdout.readline().split()[1]) for _ in range(2)]
         caller.send_signal(number)
+        assert caller.wait(30) == -number
     deadline = time.monotonic() + 30
     while any(Path(f"/proc/{rank}/exe").exists() for rank in ranks):
         assert time.monotonic() < deadline
         time.sleep(0.02)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_examples_in_the_docs_run(script, page):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        result = launch(1 if "spawn" in example else 3, script(example))
+        assert result.returncode == 0, result.stderr
 
 
 def test_the_wheel_brings_the_command():

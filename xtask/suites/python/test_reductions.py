@@ -197,7 +197,7 @@ def test_where_the_extremes_are(world, dtype):
     assert world.arg_min_shards(own[:0]) is None
 
 
-@pytest.mark.parametrize("dtype", ["f2", "f8", "c16"])
+@pytest.mark.parametrize("dtype", ["f2", "f8", "c16", "g"])
 def test_means(world, dtype):
     inputs = [sample(r, (6, 4), dtype) for r in range(3)]
     total = tree([a.astype("f4") if dtype == "f2" else a for a in inputs], np.add)

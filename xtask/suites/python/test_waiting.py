@@ -2,10 +2,12 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import gc
 import queue
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -104,3 +106,15 @@ def test_closing_finishes_sends_but_does_not_wait_for_receives(world):
     world.barrier()
     if world.rank == 1:
         same(group.receive(0), payload)
+
+
+def test_a_failed_call_does_not_keep_its_frame_alive(world):
+    def fail():
+        local, pending = np.zeros(1), world.start_all_reduce(np.zeros(world.rank))
+        with contextlib.suppress(rankwise.MismatchError):
+            pending.wait()
+        return weakref.ref(local)
+
+    local = fail()
+    gc.collect()
+    assert local() is None

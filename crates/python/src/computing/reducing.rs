@@ -3,7 +3,7 @@
 use super::{Operand, adopt, dispatch};
 use crate::arguments::Argument;
 use crate::array::{self, Array};
-use crate::call::is_plain_number;
+use crate::call::{Arguments, is_plain_number};
 use crate::errors::{Checked, fault};
 use crate::gil;
 use crate::operator::{Choice, Operator};
@@ -15,7 +15,7 @@ use pyo3::prelude::*;
 use rankwise::bytemuck::{Pod, Zeroable};
 use rankwise::half::{bf16, f16};
 use rankwise::num_complex::{Complex32, Complex64};
-use rankwise::raw::{ElementType, Kind, Operation, Untyped};
+use rankwise::raw::{Collective, ElementType, Kind, Operation, Untyped};
 use rankwise::{Batch, Element, op};
 
 /// Stands for an element that Rust has no type for, such as a long double or a time.
@@ -98,7 +98,8 @@ fn fractional(a: &Bound<PyAny>) -> Checked<Operand> {
         Kind::Bool | Kind::Signed | Kind::Unsigned => {
             Operand::new(py, array.array.converted(&numpy::dtype::<f64>(py))?)
         }
-        _ => Ok(array),
+        _ if array::is_number(array.element()) => Ok(array),
+        _ => Err(array.is_not(py, "numbers")),
     }
 }
 
@@ -188,8 +189,17 @@ impl World {
                 false => Some(adopt(input.dtype(py), input.call(py, || core.all_reduce_mean(&typed))?)?),
             }
         });
-        let wanted = "integers, and real or complex floats of up to 64 bits";
-        let mean = self.agreed(py, operation, mean.ok_or_else(|| input.is_not(py, wanted)))?;
+        let mean = match mean {
+            Some(mean) => mean,
+            // Only NumPy can add and divide long doubles.
+            None => {
+                let given = Arguments { a: Some(input.array.bind(py)), ..Arguments::default() };
+                Some(
+                    self.collective(py, (operation, Collective::AllReduce), &given)?
+                        .div(core.size())?,
+                )
+            }
+        };
         match (mean, output.array()) {
             (Some(mean), None) if is_plain_number(a) => {
                 return mean.call_method0(intern!(py, "item"));
