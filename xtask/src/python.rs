@@ -1,5 +1,6 @@
 //! Builds the Python package, and installs it as a user would.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -10,13 +11,14 @@ use tempfile::TempDir;
 use crate::command::{Run, root, target_directory};
 use crate::tools;
 
-fn maturin(prefix: &Path, arguments: &[&str], kind: &str) -> Result<PathBuf> {
-    let out = target_directory(kind);
+/// Gives the one file that it builds, in a directory named for its `kind`.
+fn maturin(arguments: &[&str], kind: &str) -> Result<PathBuf> {
+    let (prefix, out) = (tools::install("xtask/maturin.txt")?, target_directory(kind));
     if out.exists() {
         fs::remove_dir_all(&out)?;
     }
     Command::new(prefix.join("bin/maturin"))
-        .env("PATH", tools::path_with(prefix)?)
+        .env("PATH", tools::path_with(&prefix)?)
         .args(arguments)
         .args(["--manifest-path", "crates/python/Cargo.toml", "--out"])
         .arg(&out)
@@ -27,28 +29,34 @@ fn maturin(prefix: &Path, arguments: &[&str], kind: &str) -> Result<PathBuf> {
 
 /// Builds the wheel for release, and gives its path.
 pub fn wheel() -> Result<PathBuf> {
-    maturin(&tools::install("xtask/maturin.txt")?, &["build", "--release", "--locked"], "wheel")
+    maturin(&["build", "--release", "--locked"], "wheel")
+}
+
+/// A new environment of `python`'s, made with these `options`, in which pip has installed `packages`.
+pub fn environment(python: &Path, options: &[&str], packages: &[&OsStr]) -> Result<TempDir> {
+    let environment = TempDir::new()?;
+    let mut venv = Command::new(python);
+    venv.args(["-m", "venv", "--without-pip"]).args(options).arg(environment.path()).run()?;
+    Command::new(tools::install("xtask/maturin.txt")?.join("bin/pip"))
+        .arg("--python")
+        .arg(environment.path().join("bin/python"))
+        .args(["install", "--quiet", "--disable-pip-version-check", "--no-compile"])
+        .args(packages)
+        .run()?;
+    Ok(environment)
 }
 
 /// Runs `cargo xtask test python`.
 pub fn test(arguments: &[String]) -> Result<()> {
-    let (prefix, wheel) = (tools::install("xtask/maturin.txt")?, wheel()?);
-    let fresh = TempDir::new()?;
-    let (environment, suite) =
-        (fresh.path().join("environment"), root().join("xtask/suites/python"));
-    let python = environment.join("bin/python");
-    Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(&environment).run()?;
-    Command::new(prefix.join("bin/pip"))
-        .arg("--python")
-        .arg(&python)
-        .args(["install", "--quiet", "--disable-pip-version-check", "--no-compile", "-r"])
-        .args([&suite.join("requirements.txt"), &wheel])
-        .run()?;
-    Command::new(python)
-        .env("PATH", tools::path_with(&environment)?)
-        .env("WHEEL", wheel)
-        .env("SDIST", maturin(&prefix, &["sdist"], "sdist")?)
+    let (wheel, suite) = (wheel()?, root().join("xtask/suites/python"));
+    let requirements = suite.join("requirements.txt");
+    let packages = [OsStr::new("-r"), requirements.as_os_str(), wheel.as_os_str()];
+    let fresh = environment(Path::new("python3"), &[], &packages)?;
+    Command::new(fresh.path().join("bin/python"))
+        .env("WHEEL", &wheel)
+        .env("SDIST", maturin(&["sdist"], "sdist")?)
         .env_remove("PYTHONPATH")
+        .env_remove("PYTHONDONTWRITEBYTECODE")
         .args(["-m", "pytest"])
         .arg(suite)
         .args(arguments)

@@ -5,6 +5,7 @@ mod contender;
 mod network;
 mod peers;
 mod plot;
+mod python;
 mod race;
 mod results;
 mod table;
@@ -72,6 +73,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["modes", "peers", "only", "network", "browser"])]
     torch: bool,
 
+    /// Race mpi4py from Python instead; with no other option, rewrites python.md
+    #[arg(long, conflicts_with_all = ["modes", "peers", "only", "network", "browser", "torch"])]
+    python: bool,
+
     /// Write grid.md and grid.svg, or network.md, in this directory
     #[arg(long, value_name = "DIRECTORY")]
     output: Option<PathBuf>,
@@ -92,6 +97,9 @@ impl Args {
 pub fn main(args: &Args) -> Result<()> {
     let ranks = args.ranks();
     let crowded = ranks > cores();
+    if args.python {
+        return python::main(args);
+    }
     let rankwise = build_rankwise()?;
     if args.browser {
         return browser::main(args, &rankwise);

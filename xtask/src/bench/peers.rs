@@ -51,11 +51,16 @@ impl Peer {
     /// launches that. `crowded` means that the ranks outnumber the cores.
     pub fn launcher(self, ranks: usize, crowded: bool, scratch: &Path) -> Result<Command> {
         let prefix = self.install()?;
-        let program = compile(&prefix, scratch)?;
+        let mut command = self.mpiexec(&prefix, crowded)?;
+        command.arg("-n").arg(ranks.to_string()).arg(compile(&prefix, scratch)?);
+        Ok(command)
+    }
 
+    /// The launcher at `prefix`, with the peer's best settings.
+    pub fn mpiexec(self, prefix: &Path, crowded: bool) -> Result<Command> {
         let mut command = confined(&prefix.join("bin/mpiexec"));
         // The launchers look for their own helpers on the path.
-        command.env("PATH", tools::path_with(&prefix)?);
+        command.env("PATH", tools::path_with(prefix)?);
         match self {
             Self::OpenMpi => {
                 command.args("--allow-run-as-root --mca pml ob1 --mca btl self,sm".split(' '));
@@ -70,7 +75,7 @@ impl Peer {
             }
             Self::IntelMpi => {
                 command.args("-launcher fork -hosts 127.0.0.1".split(' '));
-                command.env("I_MPI_ROOT", &prefix);
+                command.env("I_MPI_ROOT", prefix);
                 command.envs([("I_MPI_FABRICS", "shm"), ("I_MPI_HYDRA_IFACE", "lo")]);
                 match crowded {
                     true => command.envs([("I_MPI_THREAD_YIELD", "2"), ("I_MPI_SPIN_COUNT", "1")]),
@@ -78,7 +83,6 @@ impl Peer {
                 };
             }
         }
-        command.arg("-n").arg(ranks.to_string()).arg(program);
         Ok(command)
     }
 }
