@@ -8,6 +8,8 @@ use std::ptr::{null, null_mut};
 /// Intermediate results are worked out this many bytes at a time, so that they stay in the
 /// first-level cache.
 const BLOCK: usize = 4096;
+/// A block grows up to this size for the sake of a transposed array.
+const LARGEST_BLOCK: usize = 256 << 10;
 /// Above the depth of the promised tree for any number of ranks on a host.
 const DEPTH: usize = rankwise_transport::MAX_RANKS.ilog2() as usize + 2;
 
@@ -59,9 +61,10 @@ pub(crate) unsafe fn copy(scratch: &mut Scratch, source: Port, sinks: &[Port], b
 }
 
 unsafe fn copy_strided(scratch: &mut Scratch, source: Port, sink: Port, bytes: usize) {
-    let block = scratch.room(4 * BLOCK);
-    for done in (0..bytes).step_by(4 * BLOCK) {
-        let length = (bytes - done).min(4 * BLOCK);
+    let most = source.grain().max(sink.grain()).min(bytes).clamp(4 * BLOCK, LARGEST_BLOCK);
+    let block = scratch.room(most);
+    for done in (0..bytes).step_by(most) {
+        let length = (bytes - done).min(most);
         // SAFETY: the range lies within both ports, and fits the block.
         unsafe {
             source.after(done).read(block, length);
@@ -138,7 +141,14 @@ impl Combiner<'_> {
             };
         }
         let width = self.width(true);
-        let most = (BLOCK / width).max(1);
+        let ports = operands.iter().map(|operand| &operand.port).chain(sinks);
+        let most = match ports.map(Port::grain).max() {
+            Some(grain) if grain > BLOCK => {
+                (grain.min(LARGEST_BLOCK) / self.element_size).min(count)
+            }
+            _ => BLOCK / width,
+        };
+        let most = most.max(1);
         let stride = (most * width).next_multiple_of(size_of::<Line>());
         let levels = operands.len().min(DEPTH);
         let spare = scratch.room((levels + 2) * stride);

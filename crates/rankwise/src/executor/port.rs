@@ -64,6 +64,13 @@ impl Port {
         self.layout.is_null().then(|| self.base.wrapping_add(self.offset))
     }
 
+    /// The bytes that it is best to read or write at once, if that matters.
+    #[inline]
+    pub fn grain(&self) -> usize {
+        // SAFETY: a layout stays where it is while its port is used.
+        unsafe { self.layout.as_ref() }.map_or(0, Layout::grain)
+    }
+
     /// Whether both are the same place, as the input and output of a call in place are.
     #[inline]
     pub fn coincides(&self, other: &Self) -> bool {

@@ -1,0 +1,78 @@
+//! Transposing a matrix in square tiles, each of whose rows is as long as a cache line.
+
+use std::ops::Range;
+use std::ptr::copy_nonoverlapping;
+
+pub const LINE: usize = 64;
+
+/// The rows or the columns of a matrix, whichever have adjacent elements.
+#[derive(Clone, Copy)]
+pub struct Lines {
+    pub start: *mut u8,
+    /// The bytes from each to the next.
+    pub stride: isize,
+    pub count: usize,
+}
+
+impl Lines {
+    /// The address of a byte in a line.
+    #[inline(always)]
+    pub fn at(&self, line: usize, byte: usize) -> *mut u8 {
+        self.start.wrapping_offset(line as isize * self.stride).wrapping_add(byte)
+    }
+}
+
+/// Copies element `j` of line `i` to element `i` of line `j`.
+///
+/// # Safety
+///
+/// Each side's lines have as many elements as the other has lines, and the sides do not overlap.
+/// The `size` of an element is a power of two, and at most 16.
+pub unsafe fn transpose(from: Lines, to: Lines, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match size {
+            1 => transpose_sized::<1, 64>(from, to),
+            2 => transpose_sized::<2, 32>(from, to),
+            4 => transpose_sized::<4, 16>(from, to),
+            8 => transpose_sized::<8, 8>(from, to),
+            _ => transpose_sized::<16, 4>(from, to),
+        }
+    }
+}
+
+/// A tile has `SIDE` elements each way.
+unsafe fn transpose_sized<const SIZE: usize, const SIDE: usize>(from: Lines, to: Lines) {
+    // SAFETY: the caller's promise, and each range lies within its side.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        if super::avx512::moves(SIZE) {
+            let [sources, targets] = [from.count, to.count].map(|count| count - count % SIDE);
+            super::avx512::transpose::<SIDE>(from, to);
+            transpose_part::<SIZE, SIDE>(from, to, sources..from.count, 0..to.count);
+            return transpose_part::<SIZE, SIDE>(from, to, 0..sources, targets..to.count);
+        }
+        transpose_part::<SIZE, SIDE>(from, to, 0..from.count, 0..to.count);
+    }
+}
+
+/// Copies what those lines have in common, an element at a time.
+unsafe fn transpose_part<const SIZE: usize, const SIDE: usize>(
+    from: Lines,
+    to: Lines,
+    sources: Range<usize>,
+    targets: Range<usize>,
+) {
+    // More lines than this at once would evict each other, if they lie a power of two apart.
+    const READ_AT_ONCE: usize = 8;
+    for first_target in targets.clone().step_by(SIDE) {
+        for first_source in sources.clone().step_by(READ_AT_ONCE) {
+            for j in first_target..targets.end.min(first_target + SIDE) {
+                for i in first_source..sources.end.min(first_source + READ_AT_ONCE) {
+                    // SAFETY: the caller's promise.
+                    unsafe { copy_nonoverlapping(from.at(i, j * SIZE), to.at(j, i * SIZE), SIZE) };
+                }
+            }
+        }
+    }
+}
