@@ -10,6 +10,10 @@ use std::ptr::{null, null_mut};
 const BLOCK: usize = 4096;
 /// A block grows up to this size for the sake of a transposed array.
 const LARGEST_BLOCK: usize = 256 << 10;
+/// Packing straight into a slot would fetch each cache line from its last reader, only to overwrite
+/// it. A long `memcpy` does not, so from this many bytes on a block is packed first, and copied.
+const STAGED_FROM: usize = 8 << 10;
+const STAGING_BLOCK: usize = 32 << 10;
 /// Above the depth of the promised tree for any number of ranks on a host.
 const DEPTH: usize = rankwise_transport::MAX_RANKS.ilog2() as usize + 2;
 
@@ -44,31 +48,36 @@ pub(crate) struct Operand {
 /// Every port holds that many bytes, and they do not overlap in any other way.
 #[inline]
 pub(crate) unsafe fn copy(scratch: &mut Scratch, source: Port, sinks: &[Port], bytes: usize) {
-    let mut packed = source.address();
+    let Some(from) = source.address() else {
+        // SAFETY: the caller's promise.
+        return unsafe { copy_strided(scratch, source, sinks, bytes) };
+    };
     for sink in sinks.iter().filter(|sink| !sink.coincides(&source)) {
         // SAFETY: the caller's promise.
-        unsafe {
-            match (packed, sink.address()) {
-                (Some(from), _) => sink.write(from, bytes),
-                (None, Some(to)) => {
-                    source.read(to, bytes);
-                    packed = Some(to);
-                }
-                (None, None) => copy_strided(scratch, source, *sink, bytes),
-            }
-        }
+        unsafe { sink.write(from, bytes) };
     }
 }
 
-unsafe fn copy_strided(scratch: &mut Scratch, source: Port, sink: Port, bytes: usize) {
-    let most = source.grain().max(sink.grain()).min(bytes).clamp(4 * BLOCK, LARGEST_BLOCK);
-    let block = scratch.room(most);
+/// Packs the source once: into a sink if one is fit for that, and else block by block.
+unsafe fn copy_strided(scratch: &mut Scratch, source: Port, sinks: &[Port], bytes: usize) {
+    let sinks = sinks.iter().filter(|sink| !sink.coincides(&source));
+    let fit = |sink: &Port| sink.address().filter(|_| sink.in_array || bytes < STAGED_FROM);
+    let Some(grain) = sinks.clone().map(Port::grain).max() else { return };
+    let (block, most) = match sinks.clone().find_map(fit) {
+        Some(packed) => (packed, bytes.max(1)),
+        None => {
+            let most = grain.max(source.grain()).min(bytes).clamp(STAGING_BLOCK, LARGEST_BLOCK);
+            (scratch.room(most.min(bytes)), most)
+        }
+    };
     for done in (0..bytes).step_by(most) {
         let length = (bytes - done).min(most);
-        // SAFETY: the range lies within both ports, and fits the block.
+        // SAFETY: the range lies within every port, and fits the block.
         unsafe {
             source.after(done).read(block, length);
-            sink.after(done).write(block, length);
+            for sink in sinks.clone().filter(|sink| sink.address() != Some(block)) {
+                sink.after(done).write(block, length);
+            }
         }
     }
 }
@@ -112,12 +121,14 @@ impl Combiner<'_> {
         // SAFETY: the caller's promise.
         unsafe {
             // One combination has no intermediate result, so it needs no blocks.
-            if let ([left, right], Action::Total, None, 1..=2) =
-                (operands, action, self.kernel.wide, sinks.len())
+            if let ([left, right], Action::Total, Some(combine), 1..=2) =
+                (operands, action, self.kernel.direct(), sinks.len())
+                && (self.kernel.wide.is_none()
+                    || !(left.port.partial | right.port.partial | sinks[0].partial))
                 && let (Some(left), Some(right)) = (left.port.address(), right.port.address())
                 && let (Some(out), Some(copy)) = (sinks[0].address(), address(sinks.get(1)))
             {
-                self.combine([out, copy], left, right, count);
+                combine(self.kernel.context, out, copy, left, right, count);
             } else {
                 self.evaluate_blocks(scratch, operands, action, sinks, count);
             }

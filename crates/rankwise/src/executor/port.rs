@@ -13,12 +13,19 @@ pub(crate) struct Port {
     offset: usize,
     /// Whether it holds partial results, in the kernel's wide type.
     pub partial: bool,
+    /// Whether it lies in an array, and not in a slot or a post.
+    pub in_array: bool,
 }
 
 impl Port {
     #[inline]
     pub fn packed(at: *const u8, partial: bool) -> Self {
-        Self { base: at.cast_mut(), layout: null(), offset: 0, partial }
+        Self { base: at.cast_mut(), layout: null(), offset: 0, partial, in_array: false }
+    }
+
+    #[inline]
+    fn array(at: *const u8) -> Self {
+        Self { in_array: true, ..Self::packed(at, false) }
     }
 
     /// The start of `rows` of `view`, and their size in bytes. If they are strided the port refers
@@ -33,18 +40,18 @@ impl Port {
     ) -> (Self, usize) {
         if view.strides().is_none() && !by_columns {
             match &rows {
-                None => return (Self::packed(view.start, false), view.len * element_size),
+                None => return (Self::array(view.start), view.len * element_size),
                 Some((0, range)) if view.len > 0 => {
                     let row = view.shape()[1..].iter().fold(element_size, |bytes, n| bytes * n);
                     let start = view.start.wrapping_add(range.start * row);
-                    return (Self::packed(start, false), range.len() * row);
+                    return (Self::array(start), range.len() * row);
                 }
                 Some(_) => {}
             }
         }
         let (base, bytes) = layout.set(view, element_size, rows, by_columns);
         let layout = if layout.is_one_run() { null() } else { std::ptr::from_ref(layout) };
-        (Self { layout, ..Self::packed(base, false) }, bytes)
+        (Self { layout, ..Self::array(base) }, bytes)
     }
 
     /// Given a port into an array at address zero, the same place in the packed array `whole`.

@@ -75,6 +75,7 @@ kernels! {
     signed_min(l, r) = l.min(r); for u8: i8, u16: i16, u32: i32, u64: i64, u128: i128;
     signed_max(l, r) = l.max(r); for u8: i8, u16: i16, u32: i32, u64: i64, u128: i128;
     sum(l, r) = l + r; for f32: f32, f64: f64, c32: Complex<f32>, c64: Complex<f64>;
+    rounded_sum(l, r) = bf16::from_f32(l.to_f32() + r.to_f32()); for brain: bf16;
     product(l, r) = l * r; for f32: f32, f64: f64, c32: Complex<f32>, c64: Complex<f64>;
     min(l, r) = extreme!(l < r, |, l); for f32: f32, f64: f64;
     max(l, r) = extreme!(l > r, &, l); for f32: f32, f64: f64;
@@ -94,6 +95,7 @@ static F16: Wide = Wide {
         from_raw_parts_mut(to.cast::<f16>(), count)
             .convert_from_f32_slice(from_raw_parts(from.cast(), count));
     },
+    sum: None,
 };
 
 static BF16: Wide = Wide {
@@ -102,6 +104,7 @@ static BF16: Wide = Wide {
     widen: |to, from, count| unsafe { map(&bf16::to_f32, to.cast(), from.cast(), count) },
     // SAFETY: as above.
     narrow: |to, from, count| unsafe { map(&bf16::from_f32, to.cast(), from.cast(), count) },
+    sum: Some(rounded_sum::brain),
 };
 
 #[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]

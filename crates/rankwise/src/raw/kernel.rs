@@ -26,6 +26,8 @@ pub(crate) struct Wide {
     pub size: usize,
     pub widen: Convert,
     pub narrow: Convert,
+    /// Widens two runs, adds them and narrows the sum, all in one pass.
+    pub sum: Option<Combine>,
 }
 
 impl Wide {
@@ -74,6 +76,13 @@ impl<'a> Kernel<'a> {
     /// `how`, which completes the sentence "rank 2 …".
     pub fn unwind(how: String) -> ! {
         crate::World::unwind(how)
+    }
+
+    /// What combines two runs of elements and gives elements, if that needs no conversion apart.
+    #[inline]
+    pub(crate) fn direct(&self) -> Option<Combine> {
+        let is_sum = self.builtin == Some(Builtin::Sum);
+        self.wide.map_or(Some(self.combine), |wide| wide.sum.filter(|_| is_sum))
     }
 
     #[inline]
