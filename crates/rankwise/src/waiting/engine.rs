@@ -18,6 +18,8 @@ use std::time::Duration;
 
 /// The steps that a call takes as it is started. Small ones need no more, and no other thread.
 const FIRST_STEPS: usize = 4;
+/// Waking the progress thread, and taking a call back from it, costs about this much.
+const HAND_OVER: Duration = Duration::from_micros(3);
 
 pub(crate) struct Engine {
     endpoint: Arc<Endpoint>,
@@ -78,7 +80,15 @@ impl Engine {
         self.moves.fetch_add(1, Relaxed);
         let mut entry = Entry { job, group, obstacle: None, stuck_since: None };
         let mut steps = std::iter::repeat_with(|| entry.advance()).take(FIRST_STEPS);
-        let outcome = match steps.find(|step| !matches!(step, Ok(Progress::Moved))) {
+        let mut last = steps.find(|step| !matches!(step, Ok(Progress::Moved)));
+        if matches!(last, None | Some(Ok(Progress::Stuck))) && self.may_end_soon(lane, &entry) {
+            let start = Instant::now();
+            let mut steps = std::iter::repeat_with(|| entry.advance());
+            last = steps.find(|step| {
+                matches!(step, Ok(Progress::Done) | Err(_)) || start.elapsed() > HAND_OVER
+            });
+        }
+        let outcome = match last {
             Some(Ok(Progress::Done)) => Ok(()),
             Some(Err(error)) => Err(error),
             _ => match self.ensure_thread() {
@@ -95,6 +105,17 @@ impl Engine {
         // The next collective in the queue may have been started by another thread meanwhile.
         self.endpoint.rouse();
         key
+    }
+
+    /// Whether a new job is a collective that waits only for peers which have cores of their own.
+    /// They tend to arrive together, so it is worth going on with it for as long as a hand-over takes.
+    fn may_end_soon(&self, lane: Lane, entry: &Entry) -> bool {
+        let host = self.endpoint.host();
+        matches!(lane, Lane::Collectives)
+            && host.allows_background()
+            && !(host.is_crowded() || entry.group.link.spans_hosts())
+            && self.jobs.try_lock().is_ok_and(|jobs| jobs.is_empty())
+            && lock(&self.arrivals).is_empty()
     }
 
     fn ensure_thread(self: &Arc<Self>) -> Result<()> {
