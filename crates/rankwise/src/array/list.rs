@@ -1,6 +1,6 @@
 //! Slices, vectors and fixed-size arrays.
 
-use super::{Fresh, Input, resizable, sealed};
+use super::{Fresh, Input, resizable, sealed, zeros};
 use crate::raw::{Destination, ElementType, Resize, View};
 use crate::{Element, Result};
 
@@ -51,7 +51,7 @@ impl<T: Element> Resize for Vec<T> {
     fn resize(&mut self, shape: &[usize], _: ElementType) -> Option<View<'_>> {
         if shape[0] > self.capacity() {
             // Nothing in it is worth copying, and fresh pages are zero already.
-            *self = bytemuck::allocation::try_zeroed_vec(shape[0]).ok()?;
+            *self = zeros(shape[0])?;
         }
         Vec::resize(self, shape[0], T::zeroed());
         Some(sealed::Output::as_raw_mut(self))

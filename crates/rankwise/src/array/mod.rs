@@ -12,6 +12,7 @@ use crate::raw::{Destination, ElementType, Resize, View};
 pub(crate) use elements::{Elements, ElementsMut};
 pub(crate) use nd::dimension;
 use ndarray::Dimension;
+use rankwise_transport::platform::prefer_huge_pages;
 pub use shared::SharedArray;
 use smallvec::SmallVec;
 
@@ -82,6 +83,13 @@ fn resizable<A: sealed::Output + Resize>(array: &mut A, ndim: Option<usize>) -> 
     Destination::resizable(unsafe { array.as_raw_mut().unbound() }, ndim, array)
 }
 
+/// Zeros for a call to overwrite.
+fn zeros<T: Element>(len: usize) -> Option<Vec<T>> {
+    let mut zeros = bytemuck::allocation::try_zeroed_vec(len).ok()?;
+    prefer_huge_pages(&mut zeros);
+    Some(zeros)
+}
+
 /// The number of elements, if `ndarray` could index them.
 fn count(shape: &[usize]) -> Option<usize> {
     let nonzero = shape.iter().try_fold(1usize, |len, &extent| len.checked_mul(extent.max(1)))?;
@@ -115,6 +123,7 @@ impl<T: Element> Fresh<T> {
 impl<T: Element> Resize for Fresh<T> {
     fn resize(&mut self, shape: &[usize], _: ElementType) -> Option<View<'_>> {
         self.elements.try_reserve_exact(count(shape)?).ok()?;
+        prefer_huge_pages(&mut self.elements);
         self.shape.extend_from_slice(shape);
         Some(View::packed(self.elements.as_mut_ptr().cast(), &self.shape))
     }

@@ -1,6 +1,6 @@
 //! `ndarray`'s arrays and views.
 
-use super::{Fresh, Input, count, resizable, sealed};
+use super::{Fresh, Input, count, resizable, sealed, zeros};
 use crate::raw::{Destination, ElementType, Resize, View};
 use crate::{Element, Result};
 use ndarray::{ArcArray, Array, ArrayBase, ArrayRef, ArrayViewMut, CowArray, Data, Dimension};
@@ -77,7 +77,7 @@ macro_rules! owners {
 
         impl<T: Element, D: Dimension> Resize for $type {
             fn resize(&mut self, shape: &[usize], _: ElementType) -> Option<View<'_>> {
-                let zeros = bytemuck::allocation::try_zeroed_vec(count(shape)?).ok()?;
+                let zeros = zeros(count(shape)?)?;
                 *self = Array::from_shape_vec(dimension::<D>(shape), zeros).ok()?.into();
                 Some(sealed::Output::as_raw_mut(self))
             }

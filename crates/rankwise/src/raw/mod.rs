@@ -24,6 +24,7 @@ pub(crate) use kernel::Wide;
 pub use kernel::{Combine, Kernel};
 pub use name::Name;
 pub use rankwise_plan::Collective;
+pub use rankwise_transport::platform::prefer_huge_pages;
 pub use request::{Destination, Operation, Request, Resize, Site, Subject};
 pub use tuning::Tuning;
 pub use typed::{Typed, Untyped};

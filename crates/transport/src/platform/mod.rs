@@ -23,6 +23,26 @@ pub use native::*;
 pub const MIRRORED: bool = cfg!(target_family = "wasm");
 /// Whether a rank can start a thread, or yield to one.
 pub const HAS_THREADS: bool = cfg!(not(target_family = "wasm"));
+/// A smaller allocation may not hold one whole huge page.
+#[cfg(target_os = "linux")]
+const HUGE_PAGES_FROM: usize = 4 << 20;
+
+/// Asks that a large vector's room be made of huge pages. Filling new memory otherwise spends most
+/// of its time on a fault for each small one.
+#[inline]
+pub fn prefer_huge_pages<T>(vector: &mut Vec<T>) {
+    #[cfg(target_os = "linux")]
+    if let bytes @ HUGE_PAGES_FROM.. = vector.capacity() * size_of::<T>() {
+        use rustix::mm::{Advice, madvise};
+        let start = vector.as_mut_ptr().cast::<u8>();
+        let page = rustix::param::page_size();
+        let skipped = start.align_offset(page);
+        let whole_pages = (bytes - skipped) / page * page;
+        // SAFETY: the range lies within the allocation, and the advice changes none of its bytes.
+        let _ = unsafe { madvise(start.add(skipped).cast(), whole_pages, Advice::LinuxHugepage) };
+    }
+    let _ = vector;
+}
 
 /// Makes the `bytes` that this rank has written at `place` what its peers find there.
 ///
