@@ -13,6 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use wait_timeout::ChildExt;
 
+use super::mode::Mode;
 use super::results::Case;
 
 /// How much longer than expected a contender may take before it counts as hung.
@@ -20,23 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 /// How long a contender gets to end, each time that it is asked to.
 const GRACE: Duration = Duration::from_secs(5);
 
-/// Rankwise's modes, as `rankwise bench` names them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
-pub enum Mode {
-    Processes,
-    Threads,
-    Alloc,
-}
-
 impl Mode {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Processes => "processes",
-            Self::Threads => "threads",
-            Self::Alloc => "alloc",
-        }
-    }
-
     pub fn launcher(self, rankwise: &Path, ranks: usize) -> Command {
         let ranks = ranks.to_string();
         let mut command = Command::new(rankwise);

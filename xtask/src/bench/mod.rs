@@ -2,7 +2,11 @@
 
 mod browser;
 mod contender;
+#[path = "../../../crates/cli/src/mode.rs"]
+mod mode;
 mod network;
+mod page;
+mod parts;
 mod peers;
 mod plot;
 mod python;
@@ -17,26 +21,30 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::ValueEnum;
 
-use self::contender::Mode;
+use self::mode::Mode;
 use self::peers::Peer;
 pub use self::peers::confined;
-use self::race::Race;
 use self::results::Case;
 use crate::command::{Run, build_rankwise, root};
 
 /// Races Rankwise against Open MPI, MPICH and Intel MPI.
 ///
-/// With no options, also rewrites grid.md and grid.svg in docs/bench.
+/// With no option but --part, also rewrites mpi.md and its plots in docs/bench.
 #[derive(clap::Args)]
 pub struct Args {
+    /// The parts to run [default: all; the grid, if an option says what to race or how]
+    #[arg(long, visible_alias = "parts", value_name = "PART,..", num_args = 0..)]
+    #[arg(value_delimiter = ',', conflicts_with_all = ["network", "browser", "torch", "python"])]
+    part: Option<Vec<parts::Part>>,
+
     /// Number of ranks [default: one a core, and at least 2]
     #[arg(short = 'n', long, value_name = "N")]
     ranks: Option<NonZeroUsize>,
 
-    /// Race only these collectives, such as all-reduce,gather
+    /// Race only these collectives, or sets of them, such as all-reduce,gather or values
     #[arg(long, value_name = "NAME,..")]
     only: Vec<String>,
 
@@ -52,11 +60,11 @@ pub struct Args {
     #[arg(long, value_name = "PEER,..", value_delimiter = ',')]
     peers: Vec<Peer>,
 
-    /// How often each contender runs each case
+    /// How often each contender runs each case; a part has a default of its own
     #[arg(long, value_name = "N", default_value = "11")]
     rounds: NonZeroUsize,
 
-    /// Time for one contender to run one case once
+    /// Time for one contender to run one case once; a part has a default of its own
     #[arg(long, default_value = "30ms", value_parser = humantime::parse_duration)]
     time: Duration,
 
@@ -77,7 +85,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["modes", "peers", "only", "network", "browser", "torch"])]
     python: bool,
 
-    /// Write grid.md and grid.svg, or network.md, in this directory
+    /// Write the page and its plots in this directory
     #[arg(long, value_name = "DIRECTORY")]
     output: Option<PathBuf>,
 }
@@ -95,8 +103,6 @@ impl Args {
 }
 
 pub fn main(args: &Args) -> Result<()> {
-    let ranks = args.ranks();
-    let crowded = ranks > cores();
     if args.python {
         return python::main(args);
     }
@@ -111,26 +117,7 @@ pub fn main(args: &Args) -> Result<()> {
     if let Some(courses) = &args.network {
         return network::main(args, courses, &rankwise, scratch.path());
     }
-    let cases = list_cases(&args.only, &args.sizes, &rankwise, ranks)?;
-
-    let mut peers = Vec::new();
-    for peer in chosen(&args.peers) {
-        match peer.excuse(crowded) {
-            Some(reason) => eprintln!("Leaving out {}: {reason}", peer.name()),
-            None => peers.push((peer.name(), peer.launcher(ranks, crowded, scratch.path())?)),
-        }
-    }
-    ensure!(!peers.is_empty(), "no peer is left to race");
-    let modes = chosen(&args.modes).map(|mode| (mode.name(), mode.launcher(&rankwise, ranks)));
-
-    let (rounds, time) = (args.rounds.get(), args.time);
-    let results = Race { ranks, rounds, time, peers, modes: modes.collect() }.run(cases)?;
-    println!("{ranks} ranks, f64: microseconds a call, and speed-up (×) over the fastest MPI\n");
-    println!("{}\n\n{}", table::cases(&results), table::means(&results));
-
-    let Some(directory) = args.directory(&[]) else { return Ok(()) };
-    save(&directory, "grid.md", &table::page(&results, &command_line(), "grid.svg"))?;
-    save(&directory, "grid.svg", &plot::svg(&results)?)
+    parts::main(args, &rankwise, scratch.path())
 }
 
 /// The cores that this process may use. Like the MPI launchers, counts no hardware threads.

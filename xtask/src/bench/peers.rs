@@ -87,16 +87,23 @@ impl Peer {
     }
 }
 
+/// Builds `bench/mpi` against the MPI at `prefix`.
 pub fn compile(prefix: &Path, scratch: &Path) -> Result<PathBuf> {
-    let program = scratch.join(prefix.file_name().unwrap_or_default());
-    let mut compiler = Command::new(env::var_os("CC").unwrap_or_else(|| "cc".into()));
-    compiler.args(["-O3", "-march=native", "-Wall", "-o"]).arg(&program);
-    for entry in fs::read_dir(root().join("bench/mpi"))? {
-        let source = entry?.path();
-        if source.extension().is_some_and(|extension| extension == "c") {
-            compiler.arg(source);
-        }
+    let entries = fs::read_dir(root().join("bench/mpi"))?.map(|entry| Ok(entry?.path()));
+    let mut sources = entries.collect::<Result<Vec<_>>>()?;
+    sources.retain(|source| source.extension().is_some_and(|extension| extension == "c"));
+    compile_sources(prefix, &sources, &scratch.join("serve"))
+}
+
+/// Gives the program, whose name is `stem` and the MPI's. One that an earlier race built is kept.
+pub fn compile_sources(prefix: &Path, sources: &[PathBuf], stem: &Path) -> Result<PathBuf> {
+    let program = stem.with_extension(prefix.file_name().unwrap_or_default());
+    if program.exists() {
+        return Ok(program);
     }
+    let mut compiler = Command::new(env::var_os("CC").unwrap_or_else(|| "cc".into()));
+    compiler.args(["-O3", "-march=native", "-fopenmp-simd", "-Wall", "-o"]);
+    compiler.arg(&program).args(sources);
     let libraries = prefix.join("lib");
     let mut run_path = OsString::from("-Wl,-rpath,");
     run_path.push(&libraries);

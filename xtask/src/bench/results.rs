@@ -29,6 +29,7 @@ pub struct Heat {
     pub modes: Vec<f64>,
 }
 
+#[derive(Clone)]
 pub struct Row {
     pub case: Case,
     /// One for each round.

@@ -8,42 +8,6 @@ use tabled::settings::{Alignment, Style};
 
 use super::results::{Results, Row, mean_ratio};
 
-/// The page for the docs, which shows the plot in the file named `plot`.
-pub fn page(results: &Results, command: &str, plot: &str) -> String {
-    let Results { ranks, rounds, .. } = results;
-    format!(
-        "# Rankwise against MPI
-
-Written by `{command}`. [The method](../bench.md) says how each figure is taken.
-
-- Hardware: {hardware}
-- Versions: Rankwise {version}, {peers}
-- Ranks: {ranks}; rounds: {rounds}; elements: `f64`
-
-## Speed-up over the fastest MPI
-
-Geometric means over the cases, each against the MPI that was fastest in it.
-
-{means}
-
-![Speed-up over the fastest MPI, for each collective and size]({plot})
-
-## Every case
-
-Times are microseconds a call (for ping-pong, half a round trip), the median of the rounds. A ratio
-(×) is the median of each round's speed-up over that round's fastest MPI, so it need not equal the
-ratio of the times shown.
-
-{cases}
-",
-        hardware = hardware(),
-        version = results.modes[0].version,
-        peers = results.peer_versions(),
-        means = means(results),
-        cases = cases(results),
-    )
-}
-
 /// Each case's times in microseconds, and its ratios.
 pub fn cases(results: &Results) -> String {
     let names = results.peers.iter().chain(&results.modes).map(|entrant| entrant.name.to_owned());

@@ -15,7 +15,7 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 use self::hosts::Hosts;
-use self::page::Section;
+use super::page::{Section, revise};
 use super::peers::{Peer, compile, confined};
 use super::race::{Entry, Race};
 use super::results::{Results, Row};
@@ -55,7 +55,7 @@ pub fn main(args: &Args, courses: &[Course], rankwise: &Path, scratch: &Path) ->
     }
     let Some(directory) = args.directory(&["--network"]) else { return Ok(()) };
     let old = fs::read_to_string(directory.join(PAGE)).unwrap_or_default();
-    super::save(&directory, PAGE, &page::revise(&old, &sections))
+    super::save(&directory, PAGE, &revise(page::INTRODUCTION, &[], &old, &sections))
 }
 
 struct Meeting<'a> {
@@ -73,7 +73,7 @@ impl Meeting<'_> {
         ours.args(["run", "--no-tags", "--transport", "tcp", "-n", &ranks.to_string()]);
         let results = self.race(ranks, (Peer::OpenMpi.name(), theirs), ours, [None, None])?;
         let tables = format!("{}\n\n{}", table::means(&results), table::cases(&results));
-        Ok(Section::new("TCP on loopback".into(), &results, &tables)?)
+        Ok(page::section("TCP on loopback".into(), &results, &tables)?)
     }
 
     fn shaped(&self) -> Result<Vec<Section>> {
@@ -89,7 +89,7 @@ impl Meeting<'_> {
             let results = self.between(&hosts, each, Peer::OpenMpi, "tcp", Some("16MiB"))?;
             let title = format!("TCP on shaped links: {SHAPED_HOSTS} hosts, {ranks} ranks");
             let tables = format!("{}\n\n{}", shares(&results, goodput), table::cases(&results));
-            Ok(Section::new(title, &results, &tables)?)
+            Ok(page::section(title, &results, &tables)?)
         };
         counts.into_iter().map(section).collect()
     }
@@ -99,7 +99,7 @@ impl Meeting<'_> {
         let section = |peer: Peer| {
             let results = self.between(&hosts, 1, peer, "mpi", None)?;
             let tables = format!("{}\n\n{}", table::means(&results), table::cases(&results));
-            Ok(Section::new(format!("The MPI transport: {}", peer.name()), &results, &tables)?)
+            Ok(page::section(format!("The MPI transport: {}", peer.name()), &results, &tables)?)
         };
         let named = &self.args.peers[..];
         let peers = if named.is_empty() { &[Peer::OpenMpi, Peer::Mpich] } else { named };

@@ -10,9 +10,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::hosts::{Hosts, address};
-use super::page::Section;
+use super::page;
 use super::{SERVE, bare};
 use crate::bench::contender::Contender;
+use crate::bench::page::Section;
 use crate::bench::results::{Case, median, quantile};
 use crate::bench::{Args, list_cases, table};
 use crate::command::Run;
@@ -252,7 +253,7 @@ pub fn check(args: &Args, rankwise: &Path) -> Result<Section> {
     let key = "Each cell is the measured time, and the prediction's error as a share of that.";
     let tables = Vec::from_iter(once(summary).chain([key.into()]).chain(details)).join("\n\n");
     let title = "Predicted times on shaped links".into();
-    Ok(Section::described(title, &version, "Calls: the median of three or more", &tables)?)
+    Ok(page::described(title, &version, "Calls: the median of three or more", &tables)?)
 }
 
 #[cfg(test)]
