@@ -39,22 +39,11 @@ impl Resize for Storage {
     }
 }
 
-/// Makes room for `more` bytes. As NumPy does, it asks for huge pages, which halve the time that
-/// a large array takes to fill.
+/// Makes room for `more` bytes. As NumPy does, it asks for huge pages.
 pub fn reserve(bytes: &mut Vec<u8>, more: usize) -> Option<()> {
-    bytes.try_reserve(more).ok()?;
-    #[cfg(target_os = "linux")]
-    if more >= 4 << 20 {
-        let (start, page) = (bytes.as_mut_ptr(), 4096);
-        let skipped = start.align_offset(page);
-        // SAFETY: the range lies within the allocation, and the advice changes none of its bytes.
-        unsafe {
-            libc::madvise(
-                start.add(skipped).cast(),
-                bytes.capacity() - skipped,
-                libc::MADV_HUGEPAGE,
-            )
-        };
+    if bytes.capacity() - bytes.len() < more {
+        bytes.try_reserve(more).ok()?;
+        rankwise::raw::prefer_huge_pages(bytes);
     }
     Some(())
 }
