@@ -4,6 +4,7 @@ use crate::endpoint::Endpoint;
 use crate::host::Host;
 use crate::platform::{HAS_THREADS, Instant, begin_spin, is_spin_over};
 use crate::protocol::Armed;
+use std::cell::Cell;
 use std::time::Duration;
 
 /// Polls between looks at the clock while spinning.
@@ -12,6 +13,10 @@ const POLLS_A_LOOK: u32 = 64;
 const YIELD: Duration = Duration::from_micros(200);
 /// With many ranks to a core one yield can outlast [`YIELD`], and is still cheaper than sleep.
 const LEAST_YIELDS: u32 = 16;
+/// A yield that lasts this long has given a busy thread its whole time slice.
+const SLICE: Duration = Duration::from_millis(1);
+/// The longest that a thread which keeps losing slices sleeps instead, before it yields again.
+const RESPITE: Duration = Duration::from_millis(200);
 /// A killed process rings no bell, so a sleeper looks round this often.
 const TICK: Duration = Duration::from_millis(20);
 
@@ -20,6 +25,8 @@ const TICK: Duration = Duration::from_millis(20);
 pub struct Waiter {
     polls: u32,
     yields: u32,
+    /// Whether the job has a core for each rank, so that a long yield is another program's doing.
+    has_core: bool,
     since: Option<Instant>,
 }
 
@@ -48,9 +55,10 @@ impl Waiter {
         self.polls = self.polls.wrapping_add(1);
         if self.polls == 1 {
             begin_spin();
+            self.has_core = !host.is_crowded();
         }
         let over = self.yields > 0
-            || (self.polls == 1 && host.is_crowded())
+            || !self.has_core
             || (self.polls.is_multiple_of(POLLS_A_LOOK) && is_spin_over(self.waited()));
         if !over {
             std::hint::spin_loop();
@@ -68,6 +76,9 @@ impl Waiter {
             return false;
         }
         self.yields += 1;
+        if self.has_core {
+            return yield_warily();
+        }
         std::thread::yield_now();
         true
     }
@@ -85,6 +96,28 @@ impl Waiter {
             std::thread::sleep((self.waited() / 4).min(TICK));
         }
     }
+}
+
+/// Yields, unless that has lately been costing whole time slices. Then it gives false: beside a busy
+/// program, such as a loader of data, a sleeper gets its core back as soon as it is woken.
+fn yield_warily() -> bool {
+    thread_local! {
+        /// When this thread last lost a slice, and for how long after that it does not yield.
+        static LOSS: Cell<Option<(Instant, Duration)>> = const { Cell::new(None) };
+    }
+    let loss = LOSS.get().map(|(time, respite)| (time.elapsed(), respite));
+    if loss.is_some_and(|(age, respite)| age < respite) {
+        return false;
+    }
+    let start = Instant::now();
+    std::thread::yield_now();
+    if start.elapsed() > SLICE {
+        // The respite grows while losses go on, so a short disturbance has a short effect.
+        let recent = loss.filter(|&(age, respite)| age < 2 * respite + 10 * SLICE);
+        let respite = recent.map_or(Duration::ZERO, |(_, last)| (2 * last).clamp(SLICE, RESPITE));
+        LOSS.set(Some((Instant::now(), respite)));
+    }
+    true
 }
 
 /// A request to be woken. Set it, look once more for what is awaited, and only then sleep.

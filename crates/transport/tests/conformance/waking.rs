@@ -93,3 +93,31 @@ fn a_waiter_spins_then_yields_then_asks_to_sleep_and_never_spins_in_a_crowd() {
         assert!(host.is_crowded() && !waiter.spin(host));
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_waiter_sleeps_instead_of_yielding_while_that_feeds_a_busy_thread() {
+    use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+    use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+    on_every_link(&[1], |member| {
+        let yields = || {
+            let mut waiter = Waiter::new();
+            while waiter.spin(member.link.host()) {}
+            waiter.give_way()
+        };
+        let (mut core, is_busy) = (CpuSet::new(), AtomicBool::new(true));
+        core.set(sched_getcpu());
+        sched_setaffinity(None, &core).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while is_busy.load(Relaxed) {
+                    std::hint::spin_loop()
+                }
+            });
+            while yields() {}
+            is_busy.store(false, Relaxed);
+        });
+        rankwise_testkit::wait_until("yields to resume", yields);
+    });
+}
