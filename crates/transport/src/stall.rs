@@ -93,6 +93,10 @@ impl Endpoint {
         self.stall_record(self.number()).verdict.write(verdict);
         let volunteers = |number| self.stall_record(number).volunteers.load(SeqCst);
         let chosen: Vec<_> = stalls.iter().copied().filter(|stall| volunteers(stall.0)).collect();
+        // A volunteer may have heard from another judge, gone on, and ceased to be one.
+        if stalls.iter().any(|stall| self.stall_record(stall.0).episode.load(SeqCst) != stall.1) {
+            return;
+        }
         for &(number, episode) in if chosen.is_empty() { stalls } else { &chosen } {
             let word = episode << JUDGE_BITS | self.number() as u64;
             self.stall_record(number).condemned.store(word, SeqCst);
