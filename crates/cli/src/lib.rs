@@ -2,6 +2,7 @@
 
 mod bench;
 mod explain;
+mod fc;
 mod mode;
 mod run;
 mod serve;
@@ -30,6 +31,7 @@ enum Command {
     Run(run::Args),
     Bench(bench::Args),
     Explain(explain::Args),
+    Fc(fc::Args),
     Serve(serve::Args),
 }
 
@@ -39,6 +41,7 @@ impl Command {
             Self::Run(args) => run::main(args),
             Self::Bench(args) => bench::main(args),
             Self::Explain(args) => explain::main(&args),
+            Self::Fc(args) => fc::main(&args),
             Self::Serve(args) => serve::main(&args),
         }
     }

@@ -1,0 +1,44 @@
+//! `rankwise fc`: gfortran, with the coarray runtime that suits it. `docs/fortran.md` is the manual.
+
+#[cfg(target_os = "linux")]
+mod compiler;
+#[cfg(target_os = "linux")]
+mod runtime;
+
+use std::ffi::OsString;
+
+/// Compiles and links a Fortran coarray program; FC names the compiler
+#[derive(clap::Args)]
+#[command(disable_help_flag = true)]
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux reads these"))]
+pub struct Args {
+    /// Arguments for gfortran 15 or 16; or `--libs` alone, to print the linker's for a build system
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+/// Runs the compiler, and gives its exit status.
+#[cfg(target_os = "linux")]
+pub fn main(Args { arguments }: &Args) -> anyhow::Result<u8> {
+    let has = |options: &[&str]| options.iter().any(|option| arguments.iter().any(|a| a == option));
+    if arguments.is_empty() || arguments == &["--help"] || arguments == &["-h"] {
+        return Ok(crate::main(["rankwise", "help", "fc"].map(OsString::from)));
+    }
+    let compiler = compiler::Compiler::find()?;
+    if arguments == &["--libs"] {
+        let flags = runtime::link_flags(compiler.version)?;
+        return crate::write_lines([flags.join(" ".as_ref()).display()]).map(|()| 0);
+    }
+    // A shared library takes the runtime from the program, which must have only one.
+    let makes_no_program = has(&["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-shared", "-r"]);
+    let has_input = arguments.iter().any(|a| a == "-" || !a.as_encoded_bytes().starts_with(b"-"));
+    let flags = (has_input && !makes_no_program).then(|| runtime::link_flags(compiler.version));
+    let flags = flags.transpose()?.unwrap_or_default();
+    compiler.run([&"-fcoarray=lib".into()].into_iter().chain(arguments).chain(&flags))
+}
+
+/// Refuses: images are processes that share memory.
+#[cfg(not(target_os = "linux"))]
+pub fn main(_: &Args) -> anyhow::Result<u8> {
+    anyhow::bail!("`fc` needs Linux, as the coarray runtime does")
+}
