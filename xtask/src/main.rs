@@ -4,6 +4,7 @@ mod bench;
 mod browser;
 mod cluster;
 mod command;
+mod fortran;
 mod lint;
 mod python;
 mod suites;

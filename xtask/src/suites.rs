@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::command::{Run, build, build_rankwise, cargo, target_directory};
-use crate::{browser, cluster, python, targets, tools, torch};
+use crate::{browser, cluster, fortran, python, targets, tools, torch};
 
 /// Runs a suite that needs outside tools, a build of its own or much memory.
 #[derive(clap::Args)]
@@ -29,6 +29,8 @@ enum Suite {
     Python,
     /// The wheel's back end for torch.distributed
     Torch,
+    /// Coarray programs with gfortran 16 and 15, and the ways to build and start them
+    Fortran,
     /// The transport's protocols, in every interleaving that loom finds
     Loom,
     /// The tests that need about 9 GiB of memory
@@ -50,6 +52,11 @@ pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
         Suite::Python if arguments.is_empty() => return python::test(&[]).and(torch::test(&[])),
         Suite::Python => return python::test(arguments),
         Suite::Torch => return torch::test(arguments),
+        Suite::Fortran => {
+            let mut runner = pytest("fortran", &[])?;
+            runner.envs(fortran::variables()?);
+            runner
+        }
         Suite::Loom => loom(),
         Suite::Large => large(),
         Suite::Targets => return targets::clippy(arguments),
