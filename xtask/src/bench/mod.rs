@@ -2,6 +2,7 @@
 
 mod browser;
 mod contender;
+mod fortran;
 #[path = "../../../crates/cli/src/mode.rs"]
 mod mode;
 mod network;
@@ -81,6 +82,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["modes", "peers", "only", "network", "browser"])]
     torch: bool,
 
+    /// Race the coarray runtimes instead; with no other option, rewrites fortran.md
+    #[arg(long, conflicts_with_all = ["modes", "peers", "network", "browser", "torch", "python"])]
+    fortran: bool,
+
     /// Race mpi4py from Python instead; with no other option, rewrites python.md
     #[arg(long, conflicts_with_all = ["modes", "peers", "only", "network", "browser", "torch"])]
     python: bool,
@@ -111,6 +116,9 @@ pub fn main(args: &Args) -> Result<()> {
         return browser::main(args, &rankwise);
     }
     let scratch = tempfile::tempdir_in(rankwise.parent().context("a program has a directory")?)?;
+    if args.fortran {
+        return fortran::main(args, &rankwise, scratch.path());
+    }
     if args.torch {
         return torch::main(args, &rankwise);
     }
