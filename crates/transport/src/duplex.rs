@@ -38,7 +38,7 @@ impl Duplex {
 
     /// The bytes that each member has for the rings of all its duplexes.
     pub fn room(link: &Link) -> usize {
-        region::staging_bytes(link.size())
+        region::near_staging_bytes(link.size())
     }
 
     /// The duplex whose rings have `bytes` each, at `offsets` of this member's room and of `peer`'s.

@@ -11,7 +11,7 @@ use crate::departure::Farewell;
 use crate::host::Host;
 use crate::loan::LoanRecord;
 use crate::mail::ReceiptLine;
-use crate::platform::AtomicU64;
+use crate::platform::{AtomicU64, MIRRORED};
 use crate::protocol::{Bell, Claim, Counter, Standing};
 use crate::segment::{Common, Segment, Ticket};
 use crate::stall::StallRecord;
@@ -107,8 +107,14 @@ pub(crate) fn outlets(size: usize) -> usize {
     2 * size + 2 * LANES
 }
 
-/// The room that one member has for the rings of all its streams.
+/// The room that one member has for the rings of all its streams. A ring between hosts must last
+/// for a round trip, so it needs more.
 pub(crate) fn staging_bytes(size: usize) -> usize {
+    near_staging_bytes(size) + if MIRRORED { 0 } else { 4 << 20 }
+}
+
+/// The part of that which is used on one host.
+pub(crate) fn near_staging_bytes(size: usize) -> usize {
     (2 << 20) + size * PAGE
 }
 

@@ -7,12 +7,12 @@ use crate::link::Link;
 use crate::platform::{self, MIRRORED};
 use crate::protocol::Counter;
 use crate::region::{self, LANES};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 const LINE: usize = 64;
 /// Enough to keep both ends busy, and few enough to stay in cache.
 const SLOTS: usize = 4;
-/// When ranks take turns on a core, each lap of a ring costs a turn.
+/// When ranks take turns on a core, each lap of a ring costs a turn; between hosts, a round trip.
 const CROWDED_SLOTS: usize = 16;
 
 /// The shape of every ring in one call. All members must use the same.
@@ -33,13 +33,26 @@ impl Rings {
         wanted: usize,
         crowded: bool,
     ) -> Option<Self> {
-        let ring = region::staging_bytes(size) / outlets.max(1) / LINE * LINE;
+        let slots = if crowded { CROWDED_SLOTS } else { SLOTS };
+        Self::within(region::near_staging_bytes(size), size, outlets, least..=wanted, slots)
+    }
+
+    /// The same for a group that spans hosts.
+    pub fn between_hosts(size: usize, outlets: usize, least: usize, wanted: usize) -> Option<Self> {
+        Self::within(region::staging_bytes(size), size, outlets, least..=wanted, CROWDED_SLOTS)
+    }
+
+    fn within(
+        room: usize,
+        size: usize,
+        outlets: usize,
+        slot: RangeInclusive<usize>,
+        most_slots: usize,
+    ) -> Option<Self> {
+        let (ring, (least, wanted)) = (room / outlets.max(1) / LINE * LINE, slot.into_inner());
         let slot_bytes =
             wanted.min(ring / 2 / LINE * LINE).max(least).max(1).next_multiple_of(LINE);
-        let slots = 1
-            << (ring / slot_bytes)
-                .min(if crowded { CROWDED_SLOTS } else { SLOTS })
-                .checked_ilog2()?;
+        let slots = 1 << (ring / slot_bytes).min(most_slots).checked_ilog2()?;
         (outlets <= region::outlets(size)).then_some(Self { slot_bytes, slots })
     }
 

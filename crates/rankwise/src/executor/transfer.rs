@@ -163,15 +163,13 @@ impl Transfer {
             };
             let wanted =
                 chunk_bytes(bytes / plan.parts / if collective.splits() { size } else { 1 }, hosts);
-            let Some(rings) = Rings::new(
-                size,
-                plan.outlet_limit,
-                width,
-                wanted,
-                terms.has(flag::CROWDED) || link.spans_hosts(),
-            ) else {
-                continue;
+            let rings = match link.spans_hosts() {
+                true => Rings::between_hosts(size, plan.outlet_limit, width, wanted),
+                false => {
+                    Rings::new(size, plan.outlet_limit, width, wanted, terms.has(flag::CROWDED))
+                }
             };
+            let Some(rings) = rings else { continue };
             let streams = !(plan.inlets.is_empty() && plan.outlets.is_empty());
             self.chunk = (if streams { rings.slot_bytes() } else { BORROWED_CHUNK } / width).max(1);
             // SAFETY: the member's link is the only one that it uses, and outlives it.
