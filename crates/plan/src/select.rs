@@ -91,6 +91,8 @@ fn on_one_host(collective: Collective, size: usize, bytes: usize, reach: Reach) 
         Broadcast if few && large && reach.inputs && reach.outputs => Algorithm::Owners,
         Broadcast if !few && !reach.inputs => Algorithm::Tree,
         Gather if reach.outputs => Algorithm::Push,
+        // An input was just written, so it is in its own rank's cache, and is read only there.
+        AllGather | AllToAll if reach.outputs && few => Algorithm::Push,
         Broadcast | Scatter | AllGather if reach.outputs && !reach.inputs => Algorithm::Push,
         Broadcast | Scatter | Gather | AllGather | AllToAll => Algorithm::Pull,
         ReduceScatter => Algorithm::Owners,

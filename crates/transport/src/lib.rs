@@ -42,6 +42,7 @@ mod mail;
 mod network;
 mod note;
 pub mod platform;
+mod prefetch;
 mod protocol;
 mod rank_set;
 mod region;
@@ -71,6 +72,7 @@ pub use mail::{BODY_BYTES, FAR_BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Offer
 pub use network::{DIRECT_HOSTS, FarCounter, PREFACE_BYTES};
 #[cfg(target_family = "wasm")]
 pub use platform::JoinError;
+pub use prefetch::{prefetch, prefetch_to_write};
 pub use region::{LANES, POST_BYTES, ROUNDS};
 pub use segment::Ticket;
 pub use spread::spread;

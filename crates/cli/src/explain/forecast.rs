@@ -24,9 +24,10 @@ const PROTOCOL: Protocol = Protocol {
     window,
 };
 
-/// Only the windows between hosts count, and those are a crowded host's.
+/// Only the windows between hosts count.
 fn window(size: usize, outlets: usize, wanted: usize) -> Window {
-    let rings = Rings::new(size, outlets, 1, wanted, true).expect("any plan has room for a byte");
+    let rings =
+        Rings::between_hosts(size, outlets, 1, wanted).expect("any plan has room for a byte");
     Window { chunk_bytes: rings.slot_bytes(), chunks: rings.slots() }
 }
 

@@ -59,9 +59,7 @@ impl Algorithm {
     pub fn serves(self, collective: Collective, hosts: usize) -> bool {
         use Collective::*;
         match self {
-            Self::Pull => !collective.combines(),
-            // A sender does not know where its piece lies in another's all-to-all output.
-            Self::Push => !collective.combines() && collective != AllToAll,
+            Self::Pull | Self::Push => !collective.combines(),
             Self::Everyone => collective.combines() && collective != ReduceScatter,
             Self::Owners => collective.combines() || collective == Broadcast,
             Self::Tree | Self::HostTree => matches!(collective, Broadcast | Reduce | AllReduce),

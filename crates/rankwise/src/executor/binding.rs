@@ -128,7 +128,13 @@ impl Bindings {
                 };
                 self.operands.push(Operand { port, merges: term.merges });
             }
-            let rows = step.portion.from.map(|from| (request.join_axis, outline.joined(from)));
+            // Only in an all-to-all are the pieces laid out differently on each rank.
+            let rows = step.portion.from.map(|from| match step.portion.to {
+                Some(to) if to != link.rank() => {
+                    (request.join_axis, agreement.joined(request, from, to))
+                }
+                _ => (request.join_axis, outline.joined(from)),
+            });
             for sink in &step.sinks {
                 self.sinks.push(match *sink {
                     Sink::Output(holder) => array(holder, OUTPUT, rows.clone())?,

@@ -10,14 +10,20 @@ use super::Member;
 use super::evaluate::{Combiner, Operand};
 use super::port::{Port, copy_bytes};
 use super::terms::{Form, Head, OPEN, Post, Terms, flag};
-use crate::raw::{Collective, Kernel, MAX_DIMENSIONS, Request, View};
+use crate::raw::{Collective, Kernel, MAX_DIMENSIONS, Request, View, release_interpreter};
 use rankwise_plan::{Action, RADIX, carry_limit, merges};
 use rankwise_transport::platform::MIRRORED;
-use rankwise_transport::{Link, Loans};
+use rankwise_transport::{Link, Loans, Waiter, prefetch_to_write};
 use smallvec::SmallVec;
 
 /// How often a rank looks for a post before it leaves the waiting to the general code.
 const LOOKS: usize = 256;
+/// The same when ranks outnumber cores, and it yields between looks.
+const TURNS: u32 = 4;
+/// After a call of up to this size, a rank takes the lines for a post like it from their readers.
+const PREPARED: usize = 8 << 10;
+/// Data of up to this size may share the terms' cache line.
+const IN_LINE: usize = 32;
 const NEEDED: u16 = flag::SOUND | flag::CARRIED | flag::FITS_IF_EVEN | flag::EVEN;
 
 pub(crate) enum Attempt {
@@ -57,6 +63,14 @@ pub(crate) unsafe fn attempt(link: &Link, member: &mut Member, request: &mut Req
         };
     }
     specialise!(Broadcast Scatter Gather AllGather AllToAll Reduce AllReduce ReduceScatter Scan ExclusiveScan)
+}
+
+/// Lets the ranks that share this core have it, unless it has had its [`TURNS`].
+#[inline(never)]
+fn give_way(turns: &mut u32) -> bool {
+    *turns += 1;
+    release_interpreter();
+    *turns <= TURNS && Waiter::new().give_way()
 }
 
 /// `Iterator::all`, but sure to be inlined: a call would force everything into memory.
@@ -175,7 +189,7 @@ impl<'a> Express<'a> {
         // SAFETY: the post is this rank's and has room, and all have finished with its last use.
         unsafe {
             if let Some(input) = self.input {
-                copy_bytes(input.start, self.payload(rank, call), self.bytes);
+                self.carry(input, self.payload(rank, call));
             }
             post.set_word(0, head);
             post.set_word(1, bytemuck::cast(form));
@@ -192,10 +206,18 @@ impl<'a> Express<'a> {
         }
         let peers = &member.rounds[0].readers;
         link.publish(call, 0, peers);
+        let mut turns = 0;
         for &peer in peers {
-            if !self.hear(peer, call, head, form) {
+            if !self.hear(peer, call, &mut turns).is_some_and(|post| self.agrees(post, head, form))
+            {
                 return Attempt::Begun;
             }
+        }
+        // All have begun this call, so none is still reading the place of the next post. Two ranks
+        // that read all of each other's posts hold those lines already.
+        let partly_read = self.collective.has_root() || self.collective.splits() || link.size() > 2;
+        if partly_read && (IN_LINE + 1..=PREPARED).contains(&self.bytes) {
+            prefetch_to_write(self.payload(rank, call + 1), self.bytes);
         }
         if let Some(output) = self.output.filter(|_| self.bytes > 0) {
             // SAFETY: every input is as expected and in its post, and the output fits.
@@ -212,6 +234,23 @@ impl<'a> Express<'a> {
         Attempt::Done
     }
 
+    /// Copies the input to its post, but for what only this rank reads.
+    #[inline(always)]
+    unsafe fn carry(&self, input: &View, payload: *mut u8) {
+        let rank = self.link.rank();
+        let own = match self.collective {
+            _ if self.bytes <= IN_LINE => 0..0,
+            Collective::Gather | Collective::Reduce if rank == self.request.root => return,
+            collective if collective.splits() => rank * self.piece..(rank + 1) * self.piece,
+            _ => 0..0,
+        };
+        // SAFETY: both sides have the input's size.
+        unsafe {
+            copy_bytes(input.start, payload, own.start);
+            copy_bytes(input.start.add(own.end), payload.add(own.end), self.bytes - own.end);
+        }
+    }
+
     #[inline(always)]
     fn flags(&self, member: &mut Member) -> u16 {
         let fixed = self.output.is_some() && self.request.output.owner.is_none();
@@ -224,18 +263,24 @@ impl<'a> Express<'a> {
         flags
     }
 
-    /// Whether `peer` posts, soon, the terms that this rank expects.
+    /// `peer`'s post, if it comes soon.
     #[inline(always)]
-    fn hear(&self, peer: usize, call: u64, head: u64, form: Form) -> bool {
+    fn hear(&self, peer: usize, call: u64, turns: &mut u32) -> Option<Post> {
         let mut looks = 0;
-        let post = loop {
+        loop {
             match self.link.posted(peer, call, 0) {
-                Some(post) => break Post(post.cast_mut()),
-                None if looks == LOOKS || self.link.host().is_crowded() => return false,
+                Some(post) => return Some(Post(post.cast_mut())),
+                None if self.link.host().is_crowded() => give_way(turns).then_some(())?,
+                None if looks == LOOKS => return None,
                 None => std::hint::spin_loop(),
             }
             looks += 1;
-        };
+        }
+    }
+
+    /// Whether a peer's post has the terms that this rank expects.
+    #[inline(always)]
+    fn agrees(&self, post: Post, head: u64, form: Form) -> bool {
         // SAFETY: the post is published, and its extents are read only if it has as many axes.
         let word = |index| unsafe { post.word(index) };
         let theirs: Form = bytemuck::cast(word(1));

@@ -80,6 +80,30 @@ impl Agreement<'_> {
         receiver.map(|receiver| (request.split_axis, self.split(request, sender, receiver)))
     }
 
+    /// The rows that `sender` fills of `receiver`'s joined output.
+    pub fn joined(&self, request: &Request, sender: usize, receiver: usize) -> Range<usize> {
+        let length = |sender| self.joined_length(request, sender, receiver);
+        let start = match self.is_even(request) {
+            true => sender * length(sender),
+            false => (0..sender).map(length).sum(),
+        };
+        start..start + length(sender)
+    }
+
+    #[inline]
+    fn joined_length(&self, request: &Request, sender: usize, receiver: usize) -> usize {
+        match request.rejoins() {
+            true => self.split(request, sender, receiver).len(),
+            false => self.length(sender, request.join_axis),
+        }
+    }
+
+    /// Whether all the pieces of a joined output have one length.
+    #[inline]
+    fn is_even(&self, request: &Request) -> bool {
+        self.terms.has(flag::EVEN) && !request.chosen
+    }
+
     /// The elements in a portion's piece, for a rank that relays it and so has no array to measure.
     #[cold]
     pub fn elements(&self, request: &Request, portion: Portion) -> usize {
@@ -115,11 +139,8 @@ impl Agreement<'_> {
     #[inline]
     fn join(&self, request: &Request, outline: &mut Outline) -> usize {
         let (rank, size) = (self.link.rank(), self.link.size());
-        let length = |sender| match request.rejoins() {
-            true => self.split(request, sender, rank).len(),
-            false => self.length(sender, request.join_axis),
-        };
-        outline.even = (self.terms.has(flag::EVEN) && !request.chosen).then(|| length(rank));
+        let length = |sender| self.joined_length(request, sender, rank);
+        outline.even = self.is_even(request).then(|| length(rank));
         if let Some(length) = outline.even {
             return length.saturating_mul(size);
         }

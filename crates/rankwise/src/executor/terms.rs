@@ -38,6 +38,8 @@ pub(super) mod flag {
     pub const EVEN: u16 = 1 << 7;
     /// It finds more ranks than cores on its host.
     pub const CROWDED: u16 = 1 << 8;
+    /// It has described its arrays for borrowers already, and they will stay where they are.
+    pub const DESCRIBED: u16 = 1 << 9;
 }
 
 /// The arguments that must be the same on every rank.

@@ -5,7 +5,7 @@ use super::binding::{Bindings, describe};
 use super::evaluate::{Combiner, Scratch};
 use super::geometry::{Agreement, Outline};
 use super::steps::Steps;
-use super::terms::flag;
+use super::terms::{Terms, flag};
 use crate::raw::{ElementType, Request, View};
 use crate::{Error, ErrorKind, Result};
 use rankwise_plan::{Algorithm, Placement, Plan, Reach, Route, chunk_bytes, select};
@@ -16,6 +16,11 @@ use rankwise_transport::{Link, Loans, Rings, Streams};
 const PLANS_KEPT: usize = 48;
 /// A lender that must leave waits for this much to be copied, at most.
 const BORROWED_CHUNK: usize = 256 << 10;
+
+/// An array of fewer elements is mostly carried, and so never lent.
+const DESCRIBED_EARLY: usize = 256;
+/// Ranks that write shorter runs of one output would fight over its cache lines.
+const PUSHED_RUN: usize = 1024;
 
 const _: () = assert!(rankwise_plan::LANES <= rankwise_transport::LANES);
 
@@ -47,6 +52,13 @@ pub(super) struct Transfer {
     lent: usize,
     returned: usize,
     bound: bool,
+}
+
+/// About how many adjacent bytes of a joined output come from one rank.
+fn joined_run(terms: &Terms, request: &Request, element: ElementType) -> usize {
+    let (shape, axis) = (terms.shape(), request.join_axis);
+    let inner = if terms.has(flag::BY_COLUMNS) { &shape[..=axis] } else { &shape[axis..] };
+    inner.iter().fold(element.size, |bytes, &extent| bytes.saturating_mul(extent))
 }
 
 impl Transfer {
@@ -85,7 +97,15 @@ impl Transfer {
         let input_shared = input.is_none_or(|view| self.is_lendable(link, view));
         let by_columns = input.is_none_or(View::favours_columns)
             && output.map_or(request.output.owner.is_none(), View::favours_columns);
-        (u16::from(input_shared) * flag::INPUT_SHARED)
+        // That spares the call a hop, unless the output may yet be resized.
+        let large =
+            || [input, output].into_iter().flatten().any(|view| view.len >= DESCRIBED_EARLY);
+        let described = (input_shared & output_shared) && request.output.owner.is_none() && large();
+        if described {
+            describe(&mut self.loans, link, request);
+        }
+        (u16::from(described) * flag::DESCRIBED)
+            | (u16::from(input_shared) * flag::INPUT_SHARED)
             | (u16::from(output_shared) * flag::OUTPUT_SHARED)
             | (u16::from(by_columns) * flag::BY_COLUMNS)
             | (u16::from(link.host().is_crowded()) * flag::CROWDED)
@@ -145,10 +165,13 @@ impl Transfer {
         let wide =
             request.kernel.and_then(|kernel| kernel.wide).map_or(self.unit, |wide| wide.size);
 
+        let interleaves =
+            collective.joins() && joined_run(terms, request, element) < PUSHED_RUN.min(bytes);
+        let preferred = Reach { outputs: reach.outputs && !(interleaves && reach.inputs), ..reach };
         let chosen = match forced.filter(|algorithm| algorithm.serves(collective, hosts)) {
             _ if self.is_routed(request) => Way::Routed,
             forced => Way::Algorithm(
-                forced.unwrap_or_else(|| select(collective, size, hosts, bytes, reach)),
+                forced.unwrap_or_else(|| select(collective, size, hosts, bytes, preferred)),
             ),
         };
         // Very large elements need an algorithm with few streams, and so large slots.
@@ -176,7 +199,9 @@ impl Transfer {
             unsafe { self.streams.begin(call, rings) };
             (self.lent, self.returned, self.bound) = (0, 0, false);
             self.loans.tidy(link);
-            if !plan.borrowers.is_empty() {
+            if terms.has(flag::DESCRIBED) {
+                self.lent = plan.lenders.len();
+            } else if !plan.borrowers.is_empty() {
                 describe(&mut self.loans, link, request);
                 self.loans.lend(link, call, &plan.borrowers);
             }

@@ -5,6 +5,7 @@
 
 use crate::host::Host;
 use crate::platform::{AtomicU32, AtomicU64, flush, refresh};
+use crate::prefetch::prefetch_to_write;
 use crate::region::Line;
 use crate::segment::{Segment, Ticket};
 use std::io;
@@ -210,8 +211,7 @@ impl Ring {
 
     #[inline]
     pub fn prepare(&self, length: usize) {
-        let body = self.place(length).body;
-        (0..length).step_by(LINE).for_each(|offset| prefetch_to_write(body.wrapping_add(offset)));
+        prefetch_to_write(self.place(length).body, length);
     }
 
     /// Ends this ring, which the reader may free from then on, and becomes a new one.
@@ -254,14 +254,4 @@ impl Ring {
         bytes.store(self.own.bytes, Release);
         cells.store(self.own.cells, Release);
     }
-}
-
-#[inline(always)]
-fn prefetch_to_write(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, and never faults.
-    unsafe {
-        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
-    }
-    let _ = address;
 }
