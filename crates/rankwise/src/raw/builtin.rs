@@ -75,7 +75,6 @@ kernels! {
     signed_min(l, r) = l.min(r); for u8: i8, u16: i16, u32: i32, u64: i64, u128: i128;
     signed_max(l, r) = l.max(r); for u8: i8, u16: i16, u32: i32, u64: i64, u128: i128;
     sum(l, r) = l + r; for f32: f32, f64: f64, c32: Complex<f32>, c64: Complex<f64>;
-    rounded_sum(l, r) = bf16::from_f32(l.to_f32() + r.to_f32()); for brain: bf16;
     product(l, r) = l * r; for f32: f32, f64: f64, c32: Complex<f32>, c64: Complex<f64>;
     min(l, r) = extreme!(l < r, |, l); for f32: f32, f64: f64;
     max(l, r) = extreme!(l > r, &, l); for f32: f32, f64: f64;
@@ -104,8 +103,37 @@ static BF16: Wide = Wide {
     widen: |to, from, count| unsafe { map(&bf16::to_f32, to.cast(), from.cast(), count) },
     // SAFETY: as above.
     narrow: |to, from, count| unsafe { map(&bf16::from_f32, to.cast(), from.cast(), count) },
-    sum: Some(rounded_sum::brain),
+    sum: Some(sum_bf16),
 };
+
+/// A [`Combine`] that adds `bf16`s in `f32` and rounds. It takes two in each 32-bit word, since
+/// either is then widened by one shift or mask, and nothing crosses a vector's lanes.
+unsafe fn sum_bf16(
+    _: *const (),
+    out: *mut u8,
+    copy: *mut u8,
+    left: *const u8,
+    right: *const u8,
+    count: usize,
+) {
+    const HIGH: u32 = 0xFFFF_0000;
+    let add = |left: u32, right: u32| {
+        let sum = f32::from_bits(left) + f32::from_bits(right);
+        let to_even = if sum.is_nan() { 0 } else { 0x7FFF + (sum.to_bits() >> 16 & 1) };
+        sum.to_bits().wrapping_add(to_even)
+    };
+    let pair = |l: u32, r: u32| add(l & HIGH, r & HIGH) & HIGH | add(l << 16, r << 16) >> 16;
+    let single = |l: u16, r: u16| pair(l.into(), r.into()) as u16;
+    // SAFETY: the contract of `Combine`.
+    unsafe {
+        zip(&pair, out, copy, left, right, count / 2);
+        if count % 2 == 1 {
+            let at = (count - 1) * size_of::<bf16>();
+            let copy = if copy.is_null() { copy } else { copy.add(at) };
+            zip(&single, out.add(at), copy, left.add(at), right.add(at), 1);
+        }
+    }
+}
 
 #[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2"))]
@@ -168,5 +196,32 @@ impl Kernel<'static> {
         };
         let (builtin, context) = (Some(operator), std::ptr::null());
         Some(Self { builtin, context, combine, wide, borrow: PhantomData })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_one_pass_sum_of_bf16_rounds_as_a_conversion_does() {
+        // Every value but one, so that the count is odd, against near and far ones.
+        let left: Vec<_> = (1..=u16::MAX).map(bf16::from_bits).collect();
+        for shift in [0, 1, 129, 900, 1100, 0x7F80, 0x8000, 0x8001, 0x8385] {
+            let shifted = |l: &bf16| bf16::from_bits(l.to_bits().wrapping_add(shift));
+            let right: Vec<_> = left.iter().map(shifted).collect();
+            let mut outputs = [0, 1].map(|_| vec![bf16::ZERO; left.len()]);
+            let [out, copy] = outputs.each_mut().map(|output| output.as_mut_ptr().cast());
+            let (l, r) = (left.as_ptr().cast(), right.as_ptr().cast());
+            // SAFETY: all four are as long.
+            unsafe { sum_bf16(std::ptr::null(), out, copy, l, r, left.len()) };
+            for output in &outputs {
+                for ((l, r), sum) in left.iter().zip(&right).zip(output) {
+                    let expected = bf16::from_f32(l.to_f32() + r.to_f32());
+                    let is_same = sum.to_bits() == expected.to_bits();
+                    assert!(is_same || (sum.is_nan() && expected.is_nan()), "{l} + {r} = {sum}");
+                }
+            }
+        }
     }
 }
