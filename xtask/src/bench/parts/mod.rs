@@ -23,7 +23,7 @@ const INTRODUCTION: &str = "# Rankwise against MPI on one host
 
 Each section is written by the command that it names. [The method](../bench.md) says what each case
 is and how its figure is taken. Other races have pages of their own: [between hosts](network.md),
-[Python](python.md), [PyTorch](torch.md), [Fortran](fortran.md) and [the browser](../browser.md).
+[Python](python.md), [PyTorch](torch.md), [Fortran](fortran.md) and [the browser](../browser.md#speed).
 
 Times are microseconds a call, the median of the rounds. A ratio (×) is the median of each round's
 speed-up over that round's fastest MPI, so it need not equal the ratio of the times shown. A figure

@@ -1,9 +1,9 @@
 //! Whole programs, timed from launch to exit: the examples against `bench/mpi/programs`.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
-use std::{fs, iter};
 
 use anyhow::{Context, Result, ensure};
 
@@ -16,7 +16,7 @@ use super::{Findings, Meeting};
 use crate::command::{Run, build, root};
 
 const MODES: [Mode; 2] = [Mode::Processes, Mode::Threads];
-const POINTS: usize = 200_000;
+const POINTS: usize = 1_000_000;
 const DIMENSIONS: usize = 4;
 const CLUSTERS: usize = 8;
 const ITERATIONS: usize = 40;
@@ -31,9 +31,9 @@ enum Program {
     KMeans,
 }
 
-/// Start-up comes first, since its time is taken from the others'.
+/// Start-up comes first. It is also the program that gives each contender's version.
 const PROGRAMS: [Program; 4] =
-    [Program::StartUp, Program::Cg { side: 200 }, Program::Cg { side: 400 }, Program::KMeans];
+    [Program::StartUp, Program::Cg { side: 400 }, Program::Cg { side: 800 }, Program::KMeans];
 
 impl Program {
     fn case(self) -> Case {
@@ -45,7 +45,7 @@ impl Program {
         Case { collective: name.into(), bytes: 0, size, grid: false }
     }
 
-    /// What every contender's run must agree on, to a share of 1e-2 or 1e-8.
+    /// What every contender's run must agree on, and the share by which it may differ.
     fn answer(self, printed: &str) -> Result<(f64, f64)> {
         let after = |label: &str| -> Result<f64> {
             let rest =
@@ -66,7 +66,7 @@ impl Program {
 impl Meeting<'_> {
     pub fn programs(&self) -> Result<Findings> {
         let (ranks, rounds, points) =
-            (self.args.ranks(), self.rounds(5), self.scratch.join("points.npy"));
+            (self.args.ranks(), self.rounds(3), self.scratch.join("points.npy"));
         fs::write(&points, points_file())?;
         let crowded = ranks > cores();
         // For each contender, a command for each program.
@@ -96,22 +96,16 @@ impl Meeting<'_> {
         }
         let mut rows = PROGRAMS.map(|program| Row { case: program.case(), heats: Vec::new() });
         for round in 0..rounds {
-            let mut start_up = vec![0.0; commands.len()];
             for (index, row) in rows.iter_mut().enumerate() {
                 let times = in_turn(&mut commands, index, round + index);
-                let times = times.with_context(|| format!("running {}", row.case))?;
-                let mut peers: Vec<_> =
-                    iter::zip(&times, &start_up).map(|(all, idle)| all - idle).collect();
+                let mut peers = times.with_context(|| format!("running {}", row.case))?;
                 let modes = peers.split_off(peer_count);
                 row.heats.push(Heat { peers, modes });
-                if index == 0 {
-                    start_up = times;
-                }
             }
         }
         let modes = peers.split_off(peer_count);
         let results = Results { ranks, rounds, peers, modes, rows: rows.into() };
-        let preface = "Times are for a whole run. Each example's is less its contender's start-up.";
+        let preface = "Times are from launch to exit, so those of the examples include a start-up.";
         let text = format!("{preface}\n\n{}", table::means(&results));
         Ok(Findings { races: vec![results], text, plots: Vec::new(), targets: Vec::new() })
     }
