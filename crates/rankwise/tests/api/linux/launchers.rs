@@ -18,6 +18,8 @@ fn probe(environments: &[&str], expected: &str) {
                 .envs(variables.split_whitespace().map(|pair| pair.split_once('=').unwrap()))
                 .env(PROBE, "")
                 .env("RANKWISE_JOIN_TIMEOUT", "0.2")
+                // The machine's own MPI, if it has one, would abort on these made-up variables.
+                .env("RANKWISE_MPI_LIBRARY", "/nonexistent")
                 .output();
             let text = String::from_utf8(output.unwrap().stdout).unwrap();
             assert!(text.contains(expected), "{variables}: {text}");
