@@ -20,6 +20,7 @@ program teams
     end do
   case ('new_index'); call new_index
   case ('selectors'); call selectors
+  case ('association'); call association
   case default; error stop 98
   end select
   sync all
@@ -94,6 +95,20 @@ contains
     CHECK(stat > 0 .and. index(message, 'new_index') > 0)
 #else
     call halves
+#endif
+  end subroutine
+
+  subroutine association
+#if __GNUC__ > 15
+    integer, save :: whole(3)[*]
+    whole = me
+    form team (color, half)
+    change team (half, cell[*] => whole(2))
+      cell[this_image()] = -me
+    end team
+    CHECK(all(whole == [me, -me, me]))
+#else
+    call nested
 #endif
   end subroutine
 
