@@ -86,7 +86,8 @@ impl Call {
         let gives = collective.gives_to(rank, self.root);
         let out = given.out.filter(|_| gives);
         if collective.takes_from(rank, self.root) {
-            let a = given.a.ok_or_else(|| fault!("it has no array to send"))?;
+            let a = given.a.or(out.filter(|_| collective == Collective::Broadcast));
+            let a = a.ok_or_else(|| fault!("it has no array to send"))?;
             let choice = collective.combines().then(|| Choice::of(given.op)).transpose()?;
             self.check_arrays(a, out, gives, choice)?;
             if self.has_pieces() {

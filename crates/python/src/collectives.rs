@@ -37,7 +37,7 @@ macro_rules! collectives {
 collectives! {
     /// Gives every rank the root's array. The others' `a` is ignored: they learn shape and dtype.
     ///
-    /// With `out=a` on every rank it works in place.
+    /// With `out` alone, or `out=a`, it works in place.
     broadcast, start_broadcast = Broadcast as Broadcast
         (a, root, out) "($self, a=None, root=0, out=None)";
 

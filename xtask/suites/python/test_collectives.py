@@ -127,7 +127,7 @@ def test_a_broadcast_into_one_column_changes_only_that(world):
     matrix = sample(world.rank, (6, 4)).copy(order="CF"[world.rank % 2])
     expected = matrix.copy()
     expected[:, 2] = sample(1, (6, 4))[:, 2]
-    world.broadcast(matrix[:, 2], root=1, out=matrix[:, 2])
+    world.broadcast(root=1, out=matrix[:, 2])
     same(matrix, expected)
 
 

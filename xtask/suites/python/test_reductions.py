@@ -135,6 +135,18 @@ def test_an_operator_that_raises_fails_the_peers(world, prefix, length):
         calls()
 
 
+def test_a_function_that_reduces_one_array_stands_for_its_operator(world):
+    own = np.arange(3) * world.rank
+    same(world.all_reduce(own, sum), np.arange(3) * 3)
+    same(world.all_reduce(own, np.max), np.arange(3) * 2)
+    assert world.all_reduce_object([world.rank], sum) == [0, 1, 2]
+
+
+def test_an_operator_cannot_silently_cut_strings(world):
+    with pytest.raises((ValueError, rankwise.RankFailedError), match="too long for <U2"):
+        world.all_reduce(np.array(["ab"]), lambda a, b: np.char.add(a, b))
+
+
 def test_an_operator_cannot_silently_lose_fractions(world):
     with pytest.raises((TypeError, rankwise.RankFailedError), match="Cannot cast"):
         world.all_reduce(np.arange(4), lambda a, b: (a + b) / 2)

@@ -36,6 +36,12 @@ _ON_OBJECTS: dict[str, Function] = {
     "xor": operator.xor,
 }
 _NAMES = {ufunc: name for name, ufunc in _UFUNCS.items()}
+# Their second argument is no operand, so to call them would give nonsense.
+_REDUCERS: list[tuple[object, str]] = [
+    *[(sum, "sum"), (np.sum, "sum"), (np.prod, "product")],
+    *[(np.min, "min"), (np.amin, "min"), (np.max, "max"), (np.amax, "max")],
+    *[(np.nanmin, "nan_min"), (np.nanmax, "nan_max")],
+]
 _ON_BOOL: dict[object, str] = {
     "sum": "or",
     "product": "and",
@@ -45,16 +51,20 @@ _ON_BOOL: dict[object, str] = {
 }
 
 
+def _meant(op: str | Function) -> str | Function:
+    return next((name for reducer, name in _REDUCERS if op is reducer), op)
+
+
 def simplify(op: str | Function, dtype: np.dtype[Any]) -> str | Function:
     """The name of a built-in operator that does what `op` does to `dtype`, or else `op`."""
-    if isinstance(op, np.ufunc):
-        op = _NAMES.get(op, op)
+    op = _NAMES.get(op, op) if isinstance(op, np.ufunc) else _meant(op)
     if dtype == np.bool_ and isinstance(op, str | np.ufunc):
         return _ON_BOOL.get(op, op)
     return op
 
 
 def for_objects(op: str | Function) -> Function:
+    op = _meant(op)
     return _ON_OBJECTS[op] if isinstance(op, str) else op
 
 
@@ -109,4 +119,6 @@ def _store(values: Array | list[Any], like: Array) -> Array:
         raise TypeError("an operator must give one element for each pair")
     both_integers = values.dtype.kind in "iu" and like.dtype.kind in "iu"
     np.copyto(result, values, casting="unsafe" if both_integers else "same_kind")
+    if like.dtype.kind in "SU" and not np.array_equal(result, values):
+        raise ValueError(f"an operator gave a string that is too long for {like.dtype}")
     return result
