@@ -19,6 +19,6 @@ pub fn section(title: String, results: &Results, tables: &str) -> io::Result<Sec
 
 pub fn described(title: String, versions: &str, runs: &str, tables: &str) -> io::Result<Section> {
     let control = fs::read_to_string("/proc/sys/net/ipv4/tcp_congestion_control")?;
-    let machine = format!("; TCP's congestion control: {}", control.trim());
+    let machine = format!("; the system's congestion control: {}", control.trim());
     Ok(Section::new(title, &machine, versions, &format!("{runs}; elements: `f64`"), tables))
 }
