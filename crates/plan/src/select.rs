@@ -12,7 +12,7 @@ const FEW_RANKS: usize = 16;
 /// A plan costs about as much time as reading this many more bytes from peers.
 const PLAN_OVERHEAD: usize = 32 * KIB;
 /// Borrowing saves a copy, which pays for the loan from this size up.
-const LOAN_OVERHEAD: usize = 8 * KIB;
+const LOAN_OVERHEAD: usize = 16 * KIB;
 /// A part smaller than this is not worth a stream or a loan of its own.
 const LEAST_PART: usize = 2 * KIB;
 
@@ -43,7 +43,11 @@ pub fn carry_limit(collective: Collective, size: usize, hosts: usize, lendable: 
         let all = if pairwise || size == 2 { ADDRESSED_POSTS } else { ALL_POSTS };
         return (all / size).clamp(ALWAYS_CARRIED, POST);
     }
-    let overhead = if lendable { LOAN_OVERHEAD } else { PLAN_OVERHEAD };
+    let overhead = match collective {
+        _ if lendable && collective.splits() => LOAN_OVERHEAD / 2,
+        _ if lendable && !collective.combines() => LOAN_OVERHEAD,
+        _ => PLAN_OVERHEAD,
+    };
     // Carrying a reduction has every rank combine every input, where a plan would share that out.
     if collective.combines() && size > 2 { 2 * overhead / size.min(RADIX) } else { overhead }
 }
@@ -61,6 +65,21 @@ pub fn select(
         across_hosts(collective, size, hosts, bytes, reach)
     } else {
         on_one_host(collective, size, bytes, reach)
+    }
+}
+
+/// [`select`] for a call in which some input has gaps, or runs backwards.
+pub fn select_strided(
+    collective: Collective,
+    size: usize,
+    hosts: usize,
+    bytes: usize,
+    reach: Reach,
+) -> Algorithm {
+    match select(collective, size, hosts, bytes, reach) {
+        // That walks an input once to send it and once to combine it, which outweighs a hop.
+        Algorithm::Everyone if collective == AllReduce && hosts == 1 => Algorithm::Owners,
+        algorithm => algorithm,
     }
 }
 

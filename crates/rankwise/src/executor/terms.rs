@@ -40,6 +40,8 @@ pub(super) mod flag {
     pub const CROWDED: u16 = 1 << 8;
     /// It has described its arrays for borrowers already, and they will stay where they are.
     pub const DESCRIBED: u16 = 1 << 9;
+    /// If it combines, its input is one run of bytes, in C order or in Fortran order.
+    pub const PACKED: u16 = 1 << 10;
 }
 
 /// The arguments that must be the same on every rank.

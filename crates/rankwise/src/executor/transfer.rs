@@ -1,14 +1,16 @@
 //! Picks the plan for a call, and sees it through: lend, bind, run the steps, get the loans back.
 
-use super::Progress;
 use super::binding::{Bindings, describe};
 use super::evaluate::{Combiner, Scratch};
 use super::geometry::{Agreement, Outline};
 use super::steps::Steps;
 use super::terms::{Terms, flag};
+use super::{Layout, Port, Progress};
 use crate::raw::{ElementType, Request, View};
 use crate::{Error, ErrorKind, Result};
-use rankwise_plan::{Algorithm, Placement, Plan, Reach, Route, chunk_bytes, select};
+use rankwise_plan::{
+    Algorithm, Placement, Plan, Reach, Route, chunk_bytes, select, select_strided,
+};
 use rankwise_transport::{Link, Loans, Rings, Streams};
 
 /// The plans that a member keeps. A loop makes few different calls, but one for each root of a
@@ -43,6 +45,8 @@ pub(super) struct Transfer {
     streams: Streams,
     loans: Loans,
     bindings: Bindings,
+    /// Room to work an input's out in.
+    layout: Layout,
     /// The bytes in what steps count: an element if they combine, and else one.
     unit: usize,
     element_size: usize,
@@ -104,7 +108,13 @@ impl Transfer {
         if described {
             describe(&mut self.loans, link, request);
         }
+        let combined = input.zip(request.element).filter(|_| request.collective.combines());
+        let packed = combined.is_none_or(|(view, element)| {
+            let (port, _) = Port::of(view, element.size, None, by_columns, &mut self.layout);
+            port.address().is_some()
+        });
         (u16::from(described) * flag::DESCRIBED)
+            | (u16::from(packed) * flag::PACKED)
             | (u16::from(input_shared) * flag::INPUT_SHARED)
             | (u16::from(output_shared) * flag::OUTPUT_SHARED)
             | (u16::from(by_columns) * flag::BY_COLUMNS)
@@ -168,6 +178,7 @@ impl Transfer {
         let interleaves =
             collective.joins() && joined_run(terms, request, element) < PUSHED_RUN.min(bytes);
         let preferred = Reach { outputs: reach.outputs && !(interleaves && reach.inputs), ..reach };
+        let select = if terms.has(flag::PACKED) { select } else { select_strided };
         let chosen = match forced.filter(|algorithm| algorithm.serves(collective, hosts)) {
             _ if self.is_routed(request) => Way::Routed,
             forced => Way::Algorithm(

@@ -16,6 +16,7 @@ mod losses;
 mod recovery;
 mod relay;
 mod switchboard;
+mod watchman;
 
 use crate::threads::WIRE_THREAD;
 use crate::wire::{Body, Wire};
@@ -27,13 +28,11 @@ pub use relay::RADIX as DIRECT_HOSTS;
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, Once, OnceLock, PoisonError, TryLockError, Weak};
-use std::thread::Thread;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, TryLockError, Weak};
 use std::time::{Duration, Instant};
 use switchboard::Switchboard;
+use watchman::{HAND_OVER, Watchman};
 
-/// How long after the ranks' last poll the thread takes over, unless one of them falls asleep.
-const HAND_OVER: Duration = Duration::from_millis(2);
 /// The longest that the thread sleeps on a wire that can wake it.
 const IDLE: Duration = Duration::from_millis(250);
 
@@ -44,6 +43,7 @@ pub(crate) struct Core {
     /// `None` once it is closed.
     wire: Option<Box<dyn Wire>>,
     board: Switchboard,
+    watchman: Arc<Watchman>,
 }
 
 impl Core {
@@ -54,6 +54,9 @@ impl Core {
     fn send_joined(&mut self, process: u32, frame: Frame, body: Body) {
         if let Some(wire) = &mut self.wire {
             wire.send(process as usize, &frame.to_head(), body);
+            if wire.backlog(process as usize) > 0 {
+                self.watchman.note_backlog();
+            }
         }
     }
 
@@ -78,8 +81,7 @@ pub(crate) struct Network {
     /// The host of each process.
     pub hosts: Box<[u32]>,
     pub survives_loss: bool,
-    /// The thread, if the wire allows one.
-    thread: OnceLock<Thread>,
+    watchman: Arc<Watchman>,
     polled: AtomicBool,
     sleepers: AtomicUsize,
     users: AtomicUsize,
@@ -106,12 +108,13 @@ impl Drop for User {
 
 impl Network {
     pub fn new(wire: Box<dyn Wire>, process: u32, hosts: Box<[u32]>) -> Arc<Self> {
+        let (board, watchman) = (Switchboard::new(process, &hosts), Arc::default());
         Arc::new(Self {
             survives_loss: wire.survives_loss(),
-            core: Mutex::new(Core { wire: Some(wire), board: Switchboard::new(process, &hosts) }),
+            core: Mutex::new(Core { wire: Some(wire), board, watchman: Arc::clone(&watchman) }),
             process,
             hosts,
-            thread: OnceLock::new(),
+            watchman,
             polled: AtomicBool::new(false),
             sleepers: AtomicUsize::new(0),
             users: AtomicUsize::new(0),
@@ -128,7 +131,7 @@ impl Network {
         if core.wire.as_ref().is_some_and(|wire| wire.allows_background()) {
             let (network, builder) = (Arc::clone(self), std::thread::Builder::new());
             let thread = builder.name(WIRE_THREAD.into()).spawn(move || network.serve())?;
-            let _ = self.thread.set(thread.thread().clone());
+            let _ = self.watchman.thread.set(thread.thread().clone());
         }
         Ok(())
     }
@@ -175,7 +178,7 @@ impl Network {
 
     /// Whether frames move while the ranks do something else.
     pub fn has_thread(&self) -> bool {
-        self.thread.get().is_some()
+        self.watchman.thread.get().is_some()
     }
 
     /// For a rank that waits. If another thread is at it, that will do.
@@ -192,7 +195,7 @@ impl Network {
 
     /// Runs a rank's sleep, given the longest that it may be, with the wire looked after meanwhile.
     pub fn while_asleep(&self, sleep: impl FnOnce(Duration)) {
-        let Some(thread) = self.thread.get() else {
+        let Some(thread) = self.watchman.thread.get() else {
             if !self.core().poll(None) {
                 sleep(HAND_OVER / 2);
             }
@@ -206,14 +209,15 @@ impl Network {
 
     fn serve(&self) {
         let readiness = self.core().wire.as_ref().and_then(|wire| wire.readiness());
-        let mut last_move = Instant::now();
+        let (mut last_move, mut rest) = (Instant::now(), Duration::ZERO);
         loop {
             // Woken for every frame, it would take the core from the rank that is about to read it.
             if self.polled.swap(false, Relaxed) && self.sleepers.load(SeqCst) == 0 {
-                std::thread::park_timeout(HAND_OVER);
+                rest = self.watchman.rest(rest);
                 last_move = Instant::now();
                 continue;
             }
+            rest = Duration::ZERO;
             let mut core = self.core();
             let (moved, open) = (core.poll(None), core.wire.is_some());
             drop(core);
