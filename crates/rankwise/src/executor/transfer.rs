@@ -45,7 +45,7 @@ pub(super) struct Transfer {
     streams: Streams,
     loans: Loans,
     bindings: Bindings,
-    /// Room to work an input's out in.
+    /// Scratch for telling whether an input is packed, so that a warm call allocates nothing.
     layout: Layout,
     /// The bytes in what steps count: an element if they combine, and else one.
     unit: usize,

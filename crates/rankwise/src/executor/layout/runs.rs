@@ -1,6 +1,7 @@
 //! Copying runs of bytes that lie a fixed distance apart.
 
 use multiversion::multiversion;
+use rankwise_transport::prefetch;
 use std::ops::Range;
 use std::ptr::copy_nonoverlapping;
 
@@ -90,14 +91,4 @@ unsafe fn copy_each(from: Runs, to: Runs, length: usize, indices: Range<usize>) 
             copy_nonoverlapping(from.0.offset(index * from.1), to.0.offset(index * to.1), length)
         };
     }
-}
-
-#[inline(always)]
-fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch is a hint, and never faults.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    let _ = address;
 }
