@@ -64,11 +64,13 @@ pub fn on_hosts(hosts: &[u32], doomed: &[usize], body: impl FnOnce()) {
 }
 
 /// The variables of each of the processes of a job on `hosts`.
-fn plain_variables(hosts: &[u32]) -> impl Fn(usize) -> Vec<(&'static str, String)> {
+pub fn plain_variables(hosts: &[u32]) -> impl Fn(usize) -> Vec<(&'static str, String)> {
     static JOBS: AtomicU32 = AtomicU32::new(0);
-    // Below the ports that the system hands out, and apart from those of other test binaries.
-    let next = || 10_000 + (std::process::id() % 100 * 200 + JOBS.fetch_add(1, Relaxed)) % 20_000;
-    let mut addresses = std::iter::repeat_with(next).map(|port| format!("127.0.0.1:{port}"));
+    // Linux takes all of 127.0.0.0/8 for loopback, so each process can have an address to itself.
+    let host = std::net::Ipv4Addr::from_bits(127 << 24 | std::process::id());
+    // Below the ports that the system hands out.
+    let next = || 10_000 + JOBS.fetch_add(1, Relaxed) % 20_000;
+    let mut addresses = std::iter::repeat_with(next).map(|port| format!("{host}:{port}"));
     let rendezvous = addresses.find(|address| std::net::TcpListener::bind(address).is_ok());
     let rendezvous = rendezvous.expect("the search goes on until a port is free");
     move |rank| {

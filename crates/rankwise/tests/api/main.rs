@@ -24,5 +24,6 @@ mod statistics;
 mod support;
 mod thresholds;
 mod timeouts;
-mod trial;
 mod values;
+
+use rankwise_trial as trial;

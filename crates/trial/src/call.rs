@@ -1,15 +1,11 @@
 //! One call with every choice made: the collective, the shapes, and each rank's form, layouts and
-//! kind of memory. Its result is checked against `ndarray`'s own slicing and joining.
+//! kind of memory.
 
-mod layout;
-mod sample;
-
-use crate::support::{Dice, noise};
-pub use layout::{Laid, Layout, Style};
-use rankwise::ndarray::{ArrayD, ArrayRef, IxDyn, Slice, concatenate};
+use crate::oracle::rows;
+use crate::{Dice, Laid, Layout, Sample, Style, noise};
+use rankwise::ndarray::{ArrayD, ArrayRef, IxDyn};
 use rankwise::raw::Collective::{self, *};
 use rankwise::{Axis, Output, Result, World};
-pub use sample::{Rgb, Sample};
 use std::ops::Range;
 
 /// Which arrays come from `World::alloc`.
@@ -59,16 +55,10 @@ pub struct Trial {
 
 /// One rank's choices.
 #[derive(Debug)]
-struct Part {
+pub(crate) struct Part {
     form: Form,
-    input: Layout,
+    pub input: Layout,
     output: Layout,
-}
-
-/// The rows of `rank`, dealt out one at a time.
-fn rows(length: usize, size: usize, rank: usize) -> Range<usize> {
-    let before = |rank| length / size * rank + (0..length % size).filter(|&r| r < rank).count();
-    before(rank)..before(rank + 1)
 }
 
 impl Trial {
@@ -79,7 +69,7 @@ impl Trial {
         Self { seed, collective, shapes, split: 0, join: 0, root, memory, style, form }
     }
 
-    fn part(&self, rank: usize) -> Part {
+    pub(crate) fn part(&self, rank: usize) -> Part {
         let dice = &mut Dice::new(self.seed * 1000 + rank + 1);
         let form = match (self.form.unwrap_or_else(|| dice.pick(&Form::ALL)), self.collective) {
             (Form::IntoView | Form::IntoOwned, Broadcast) => Form::InPlace,
@@ -99,7 +89,7 @@ impl Trial {
         Part { form, input, output: Layout::new(dice, self.style, ndim, output_shared, false) }
     }
 
-    fn input<T: Sample>(&self, rank: usize) -> ArrayD<T> {
+    pub(crate) fn input<T: Sample>(&self, rank: usize) -> ArrayD<T> {
         let shape = &self.shapes[rank];
         let stored = self.part(rank).input.stored_shape(shape);
         let value = |index| T::from_noise(noise(rank, (self.seed << 22) + index));
@@ -111,45 +101,19 @@ impl Trial {
         }
     }
 
-    /// What `rank` should get, if anything.
-    fn expected<T: Sample>(&self, rank: usize) -> Option<ArrayD<T>> {
-        let size = self.shapes.len();
-        let inputs = |ranks: usize| (0..ranks).map(|rank| self.input::<T>(rank));
-        let piece = |whole: ArrayD<T>| {
-            let rows = rows(whole.len_of(Axis(self.split)), size, rank);
-            whole.slice_axis_move(Axis(self.split), Slice::from(rows))
-        };
-        let joined = |pieces: Vec<ArrayD<T>>| {
-            concatenate(Axis(self.join), &Vec::from_iter(pieces.iter().map(|p| p.view()))).unwrap()
-        };
-        let reduced = |ranks| {
-            let inputs = Vec::from_iter(inputs(ranks).map(|a| a.into_raw_vec_and_offset().0));
-            let mut leaves = Vec::new();
-            let totals = (0..inputs[0].len()).map(|index| {
-                leaves.clear();
-                leaves.extend(inputs.iter().map(|input| input[index]));
-                T::total(&leaves)
-            });
-            ArrayD::from_shape_vec(&self.shapes[0][..], totals.collect()).unwrap()
-        };
-        Some(match self.collective {
-            Gather | Reduce if rank != self.root => return None,
-            ExclusiveScan if rank == 0 => return None,
-            Broadcast => self.input(self.root),
-            Scatter => piece(self.input(self.root)),
-            Gather | AllGather => joined(inputs(size).collect()),
-            AllToAll => joined(inputs(size).map(piece).collect()),
-            Reduce | AllReduce => reduced(size),
-            ReduceScatter => piece(reduced(size)),
-            Scan => reduced(rank + 1),
-            ExclusiveScan => reduced(rank),
-        })
-    }
-
     /// Makes the call, and checks the result and that no other element has changed.
     pub fn check<T: Sample>(&self, world: &World) -> Result<()> {
+        self.check_against::<T>(world, self.expected(world.rank()))
+    }
+
+    /// The same, with the result that this rank should get.
+    pub fn check_against<T: Sample>(
+        &self,
+        world: &World,
+        expected: Option<ArrayD<T>>,
+    ) -> Result<()> {
         let (rank, part) = (world.rank(), self.part(world.rank()));
-        let (own, expected) = (self.input::<T>(rank), self.expected::<T>(rank));
+        let own = self.input::<T>(rank);
         let mut input = Laid::new(world, &part.input, own.shape())?;
         input.assign(&own);
         let mut input_after = input.copy();

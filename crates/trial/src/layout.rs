@@ -1,7 +1,6 @@
 //! Arrays laid out in any way, with guard elements round and between their own.
 
-use super::Sample;
-use crate::support::{Dice, noise};
+use crate::{Dice, Sample, noise};
 use rankwise::ndarray::{ArrayD, ArrayViewD, ArrayViewMutD, Ix1, IxDyn, Slice};
 use rankwise::{Result, SharedArray, World};
 
