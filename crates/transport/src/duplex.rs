@@ -48,6 +48,7 @@ impl Duplex {
     ///
     /// Nothing else ever uses those bytes, and every method is given this link, which stays alive.
     pub unsafe fn new(link: &Link, peer: usize, offsets: [usize; 2], bytes: usize) -> Self {
+        assert!(!link.region.is_reused(), "what an earlier group left could pass for a stamp");
         let fits =
             |offset: usize| offset.is_multiple_of(LINE) && offset + bytes <= Self::room(link);
         let most = if link.is_far(peer) { FRAME_BYTES } else { NEAR_SLOT };

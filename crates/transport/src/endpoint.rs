@@ -5,6 +5,7 @@ use crate::host::Host;
 use crate::mail::Ledger;
 use crate::protocol::{Bell, Status, fence};
 use crate::region::Region;
+use crate::spares::Spares;
 use crate::stall::StallRecord;
 use std::sync::Arc;
 
@@ -15,11 +16,13 @@ pub struct Endpoint {
     /// The process that each rank of the first group runs in.
     processes: Arc<[u32]>,
     ledger: Ledger,
+    pub(crate) spares: Spares,
 }
 
 impl Endpoint {
     pub(crate) fn new(first: Region, number: usize, processes: Arc<[u32]>) -> Arc<Self> {
-        Arc::new(Self { first, number, processes, ledger: Ledger::default() })
+        let (ledger, spares) = Default::default();
+        Arc::new(Self { first, number, processes, ledger, spares })
     }
 
     /// The machine that this rank runs on.

@@ -3,6 +3,7 @@
 use crate::job::{self, Membership};
 use crate::network::Network;
 use crate::platform::HAS_THREADS;
+use crate::segment::IdleMappings;
 use std::num::NonZero;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -29,6 +30,7 @@ pub struct Host {
     census: Census,
     network: Option<Arc<Network>>,
     forks: u32,
+    idle_mappings: IdleMappings,
 }
 
 impl Host {
@@ -52,7 +54,8 @@ impl Host {
     ) -> Arc<Self> {
         job::watch_forks();
         let census = Census { ranks: (ranks as u32).into(), cores: allowed_cores().into() };
-        Arc::new(Self { job, shares_memory, census, network, forks: job::forks() })
+        let (forks, idle_mappings) = (job::forks(), IdleMappings::default());
+        Arc::new(Self { job, shares_memory, census, network, forks, idle_mappings })
     }
 
     /// The job whose memory file holds the groups.
@@ -70,6 +73,10 @@ impl Host {
     #[inline]
     pub(crate) fn network(&self) -> Option<&Arc<Network>> {
         self.network.as_ref()
+    }
+
+    pub(crate) fn idle_mappings(&self) -> &IdleMappings {
+        &self.idle_mappings
     }
 
     /// The host that `process` runs on.

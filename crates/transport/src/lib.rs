@@ -47,6 +47,7 @@ mod protocol;
 mod rank_set;
 mod region;
 mod segment;
+mod spares;
 mod spread;
 mod stall;
 mod stream;

@@ -17,7 +17,8 @@ use crate::segment::{Common, Segment, Ticket};
 use crate::stall::StallRecord;
 use crate::succession::{Succession, Will};
 use std::io;
-use std::ops::Deref;
+use std::mem::offset_of;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 /// The posts that a member can publish in one call. Across hosts, only the first and the last three.
@@ -57,10 +58,10 @@ pub(crate) struct Seat {
     pub bell: Line<Bell>,
     pub loan: Line<LoanRecord>,
     pub farewell: Farewell,
-    /// Why the rank itself ended. Like the bell and the stall, it is used in a rank's first group only.
+    pub will: Will,
+    /// Why the rank itself ended. Like the bell and all below, it is used in a rank's first group only.
     pub fate: Farewell,
     pub stall: StallRecord,
-    pub will: Will,
 }
 
 /// Byte offsets that follow from the number of members.
@@ -125,7 +126,7 @@ pub(crate) struct Region {
     base: *mut u8,
     offsets: Offsets,
     host: Arc<Host>,
-    _hold: Arc<Common>,
+    hold: Arc<Common>,
 }
 
 // SAFETY: the region is memory made for sharing, reached through atomics and raw pointers.
@@ -151,7 +152,7 @@ impl Region {
         let offsets = Offsets::new(size);
         // SAFETY: the caller's promise.
         let hold = Arc::new(unsafe { Common::attach(host, ticket, offsets.total(), holds) }?);
-        Ok(Self { base: hold.base(), offsets, host: Arc::clone(host), _hold: hold })
+        Ok(Self { base: hold.base(), offsets, host: Arc::clone(host), hold })
     }
 
     /// Frees a region that no member will attach to.
@@ -162,6 +163,53 @@ impl Region {
     pub unsafe fn cancel(host: &Arc<Host>, ticket: Ticket, size: usize) {
         // SAFETY: this is the only hold.
         drop(unsafe { Common::attach(host, ticket, Offsets::new(size).total(), 1) });
+    }
+
+    /// Clears the head, and gives a ticket for a set of members whom this hold will outlast.
+    ///
+    /// # Safety
+    ///
+    /// There is no other hold on the region now.
+    pub unsafe fn keep(&self) -> Ticket {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.clear(Offsets::SUCCESSION..self.offsets.seats);
+            self.hold.keep()
+        }
+    }
+
+    /// Whether all the members of a region that this hold keeps have let go of it.
+    pub fn is_vacant(&self) -> bool {
+        self.hold.is_vacant()
+    }
+
+    /// Whether an earlier group has had it. The bodies of its posts and its staging are then not zeros.
+    pub fn is_reused(&self) -> bool {
+        self.hold.is_reused()
+    }
+
+    /// Makes all else in a seat as it is in a new region.
+    ///
+    /// # Safety
+    ///
+    /// No member looks at the seat meanwhile.
+    pub unsafe fn clear_seat(&self, member: usize) {
+        let stamps = (Offsets::POSTS..Offsets::FILLED).step_by(POST_STRIDE);
+        let others = [0..offset_of!(Seat, fate), Offsets::FILLED..self.offsets.staging];
+        let seat = self.seat_offset(member);
+        for part in stamps.map(|stamp| stamp..stamp + size_of::<AtomicU64>()).chain(others) {
+            // SAFETY: the caller's promise.
+            unsafe { self.clear(seat + part.start..seat + part.end) };
+        }
+    }
+
+    /// # Safety
+    ///
+    /// The bytes lie in the region, and nobody else touches them meanwhile.
+    #[inline]
+    unsafe fn clear(&self, bytes: Range<usize>) {
+        // SAFETY: the caller's promise.
+        unsafe { self.base.add(bytes.start).write_bytes(0, bytes.len()) };
     }
 
     #[inline]

@@ -4,8 +4,9 @@ use crate::host::Host;
 use crate::job::Mapping;
 use crate::platform::{AtomicU32, Pages};
 use std::io;
-use std::sync::Arc;
-use std::sync::atomic::Ordering::AcqRel;
+use std::mem::ManuallyDrop;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// Names a new segment to the ranks that are to attach to it. It is never zero.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,15 +73,51 @@ impl Segment {
     }
 }
 
+/// The mappings of kept segments that this process has let go of. To attach to one again then takes
+/// no system call and no page fault. If the segment has been freed, they cost address space only.
+#[derive(Default)]
+pub(crate) struct IdleMappings(Mutex<Vec<(Ticket, Segment)>>);
+
+impl IdleMappings {
+    const MOST: usize = 8;
+
+    fn take(&self, ticket: Ticket) -> Option<Segment> {
+        let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let index = idle.iter().position(|entry| entry.0 == ticket)?;
+        Some(idle.remove(index).1)
+    }
+
+    fn put(&self, ticket: Ticket, segment: Segment) {
+        let mut idle = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if idle.len() == Self::MOST {
+            idle.remove(0);
+        }
+        idle.push((ticket, segment));
+    }
+}
+
+/// The start of a segment that is held in common.
+#[repr(C)]
+struct Header {
+    /// The holds that have ended, less one while the segment is kept.
+    ended: AtomicU32,
+    /// Zero, [`KEPT`] or [`REUSED`].
+    history: AtomicU32,
+}
+
+const KEPT: u32 = 1;
+const REUSED: u32 = 2;
+
 /// One of a known number of holds on a segment. The last to end frees it.
 pub(crate) struct Common {
-    segment: Segment,
+    segment: ManuallyDrop<Segment>,
+    ticket: Ticket,
     holds: usize,
     host: Arc<Host>,
 }
 
 impl Common {
-    /// The bytes at the start of the segment that count the holds which have ended.
+    /// The bytes at the start of the segment that are the holds' own.
     pub const HEADER: usize = 128;
 
     /// # Safety
@@ -92,9 +129,40 @@ impl Common {
         bytes: usize,
         holds: usize,
     ) -> io::Result<Self> {
-        // SAFETY: the segment is not freed until this hold too has ended.
-        let segment = unsafe { Segment::attach(host, ticket, bytes) }?;
-        Ok(Self { segment, holds, host: Arc::clone(host) })
+        let segment = match host.job().and_then(|_| host.idle_mappings().take(ticket)) {
+            Some(segment) => segment,
+            // SAFETY: the segment is not freed until this hold too has ended.
+            None => unsafe { Segment::attach(host, ticket, bytes) }?,
+        };
+        Ok(Self { segment: ManuallyDrop::new(segment), ticket, holds, host: Arc::clone(host) })
+    }
+
+    fn header(&self) -> &Header {
+        // SAFETY: the segment opens with it, and it is made of atomics.
+        unsafe { &*self.base().cast() }
+    }
+
+    /// Makes this hold one more than the known number, so that the segment outlasts those.
+    ///
+    /// # Safety
+    ///
+    /// There is no other hold on it now.
+    pub unsafe fn keep(&self) -> Ticket {
+        let Header { ended, history } = self.header();
+        history.store(if history.load(Relaxed) == 0 { KEPT } else { REUSED }, Relaxed);
+        ended.store(u32::MAX, Relaxed);
+        self.ticket
+    }
+
+    /// Whether all the holds have ended but this, the one that keeps it.
+    pub fn is_vacant(&self) -> bool {
+        // Pairs with the end of each hold.
+        self.header().ended.load(Acquire) == self.holds as u32 - 1
+    }
+
+    /// Whether the segment has what an earlier set of holders left in it, and not zeros.
+    pub fn is_reused(&self) -> bool {
+        self.header().history.load(Relaxed) == REUSED
     }
 
     pub fn base(&self) -> *mut u8 {
@@ -116,18 +184,21 @@ impl Common {
 
 impl Drop for Common {
     fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let segment = unsafe { ManuallyDrop::take(&mut self.segment) };
         // A child would go on to read zeros, so its parent's hold lasts until the job ends.
-        if matches!(&self.segment.backing, Backing::Shared(mapping) if mapping.has_heirs()) {
+        let has_heirs = matches!(&segment.backing, Backing::Shared(mapping) if mapping.has_heirs());
+        if has_heirs || self.host.is_inherited() {
             return;
         }
-        // SAFETY: the segment opens with the count, and whoever ends the last hold is its last user.
-        unsafe {
-            if !self.host.is_inherited()
-                && AtomicU32::from_ptr(self.base().cast()).fetch_add(1, AcqRel) as usize + 1
-                    == self.holds
-            {
-                self.segment.free();
-            }
+        // SAFETY: as in `header`.
+        let Header { ended, history } = unsafe { &*segment.base().cast() };
+        let is_kept = history.load(Relaxed) != 0;
+        if ended.fetch_add(1, AcqRel).wrapping_add(1) as usize == self.holds {
+            // SAFETY: whoever ends the last hold is its last user.
+            unsafe { segment.free() };
+        } else if is_kept && matches!(segment.backing, Backing::Shared(_)) {
+            self.host.idle_mappings().put(self.ticket, segment);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use super::{Operation, Site};
 use crate::waiting::{Progress, Task};
+use crate::world::Offshoot;
 use crate::{Error, ErrorKind, Result, World};
 use rankwise_transport::{Link, Needs};
 use std::time::Duration;
@@ -80,7 +81,7 @@ impl World {
     /// Like [`split`](World::split), but the new group goes on when this one is recovered.
     #[track_caller]
     pub fn split_apart(&self, operation: Operation, color: usize, key: usize) -> Result<World> {
-        let group = self.divide_as(operation, Some(color), key, false)?;
+        let group = self.divide_as(operation, Some(color), key, Offshoot::Apart)?;
         Ok(group.expect("a rank with a color joins a group"))
     }
 }

@@ -5,6 +5,17 @@ use crate::raw::{Collective, Operation, Request, Site};
 use crate::{Element, Result};
 use rankwise_transport::Ticket;
 
+/// What kind of group a split makes.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Offshoot {
+    /// It fails when its parent is recovered.
+    Bound,
+    /// It goes on then.
+    Apart,
+    /// It is bound, and has memory that no group has had before.
+    Pristine,
+}
+
 impl World {
     /// Each rank's number in the first world, the one that [`init`](crate::init) or
     /// [`threads`](crate::threads) gave.
@@ -16,7 +27,7 @@ impl World {
     /// ranks here. A collective.
     ///
     /// The new group's calls, messages and errors are its own. It has this one's time-out, and may
-    /// outlive it. Dropping it frees what it held.
+    /// outlive it. Its memory goes back to the system or to a later group when all have dropped it.
     ///
     /// ```
     /// # rankwise::threads(5, |world| {
@@ -56,6 +67,11 @@ impl World {
         self.divide(Operation::Duplicate, Some(0), 0).map(given)
     }
 
+    #[track_caller]
+    pub(super) fn duplicate_for_duplexes(&self) -> Result<World> {
+        self.divide_as(Operation::Duplicate, Some(0), 0, Offshoot::Pristine).map(given)
+    }
+
     /// Every rank's `words`, end to end.
     #[track_caller]
     pub(super) fn share_words<T: Element>(
@@ -64,8 +80,9 @@ impl World {
         sequel: bool,
         words: &[T],
     ) -> Result<Vec<T>> {
-        self.run_fresh(Request { operation, sequel, ..sending(Collective::AllGather, words) })
-            .map(given)
+        let mut all = vec![T::zeroed(); self.size() * words.len()];
+        let request = Request { operation, sequel, ..sending(Collective::AllGather, words) };
+        self.run_into(request, &mut all).map(|()| all)
     }
 
     #[track_caller]
@@ -75,17 +92,16 @@ impl World {
         color: Option<usize>,
         key: usize,
     ) -> Result<Option<World>> {
-        self.divide_as(operation, color, key, true)
+        self.divide_as(operation, color, key, Offshoot::Bound)
     }
 
-    /// Only a group that `is_bound` to this one fails when this one is recovered.
     #[track_caller]
     pub(crate) fn divide_as(
         &self,
         operation: Operation,
         color: Option<usize>,
         key: usize,
-        is_bound: bool,
+        kind: Offshoot,
     ) -> Result<Option<World>> {
         let (link, rank) = (&self.group.link, self.rank());
         let give_up = |cause| self.group.fail(no_room(Some(rank), &cause));
@@ -98,16 +114,20 @@ impl World {
         members.sort_by_key(|&peer| wishes[peer][2]);
 
         let keeper = members.iter().copied().find(|&member| !link.is_far(member));
-        let ticket =
-            if keeper == Some(rank) { link.reserve(members.len()).map_err(give_up)?.0 } else { 0 };
+        let ticket = match kind {
+            _ if keeper != Some(rank) => 0,
+            Offshoot::Pristine => link.reserve(members.len()).map_err(give_up)?.0,
+            _ => link.reserve_used(&members).map_err(give_up)?.0,
+        };
         let tickets = self.share_words(operation, true, &[ticket])?;
         // SAFETY: the first member on this host reserved the ticket, and each comes here once.
+        // None uses the group before the barrier.
         let joined =
             keeper.map(|keeper| unsafe { link.subgroup(Ticket(tickets[keeper]), &members) });
         let group = joined
             .transpose()
             .map_err(give_up)?
-            .map(|link| World { group: self.group.derive(link, is_bound) });
+            .map(|link| World { group: self.group.derive(link, kind != Offshoot::Apart) });
         // A peer can fail a call that succeeds here, and the new group would wait for it for ever.
         // After one more call each peer is known to be in its group, and so to be able to leave it.
         self.barrier_in(operation).map(|()| group)

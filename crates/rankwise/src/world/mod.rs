@@ -32,6 +32,7 @@ use crate::waiting::{Lineage, Rank};
 use crate::{Element, Error, ErrorKind, Input, Result, SharedArray};
 pub use batch::Batch;
 pub use commons::{Counter, HostArray};
+pub(crate) use groups::Offshoot;
 pub use launch::init;
 pub use mesh::{Halo, MeshWorld};
 use ndarray::{Dimension, IntoDimension};

@@ -55,7 +55,7 @@ impl Subgroups {
         let give_up = |cause| group.fail(no_room(Some(link.rank()), &cause));
         let keeper = members.iter().position(|&member| !link.is_far(member));
         let keeper = keeper.expect("this rank is a member");
-        let reserved = (members[keeper] == link.rank()).then(|| link.reserve(members.len()));
+        let reserved = (members[keeper] == link.rank()).then(|| link.reserve_used(members));
         let ticket = reserved.transpose().map_err(give_up)?.map_or(0, |ticket| ticket.0);
         let (count, tickets) = self.agree(members, ticket)?;
         // SAFETY: the first member on this host reserved the ticket for this list, and each member

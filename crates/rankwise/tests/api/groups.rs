@@ -1,7 +1,7 @@
 //! Groups, and what their ranks hold in common.
 
 use crate::support::{
-    Dice, assert_error, assert_works, everywhere, fails, list, noise, on_sizes, with_board,
+    Dice, assert_error, assert_works, everywhere, fails, list, noise, on_sizes, pause, with_board,
 };
 use crate::trial::{Laid, Layout};
 use rankwise::ErrorKind::{InvalidArgument, Mismatch};
@@ -30,6 +30,55 @@ fn a_split_orders_by_key_and_then_by_rank_and_a_rank_may_opt_out() {
             let group = world.split_some(color, key)?;
             assert_eq!(group.is_some(), color.is_some());
             group.iter().try_for_each(|group| assert_members(world, group, &members))?;
+        }
+        Ok(())
+    });
+}
+
+/// Each group is likely to get the memory of the last, and repeats its call numbers with other data.
+#[test]
+fn a_group_finds_nothing_of_one_that_was_dropped() {
+    let endings: [fn(&World) -> Result<()>; 5] = [
+        |_| Ok(()),
+        |group| group.send(&list(9, 30_000), 0, 77).and(group.barrier()),
+        |group| group.all_reduce(&list(0, 1 + group.rank()), op::Sum).map(drop),
+        |group| assert_works(&group.recover()?),
+        |group| group.start_all_reduce(list(0, 50_000), op::Sum).map(drop),
+    ];
+    everywhere(|world| {
+        for (turn, ending) in endings.repeat(3).into_iter().enumerate() {
+            // The rank that reserves the memory stays first, and the others change places.
+            let key =
+                if world.rank() == 0 { 0 } else { 1 + noise(world.rank(), turn) as usize % 9 };
+            let group = world.split(0, key)?;
+            for length in [1, 100, 40_000] {
+                // A rank that is early must wait, whatever the last group left for it to find.
+                if group.rank() == turn % group.size() {
+                    pause(1);
+                }
+                let own = |rank| list(rank + turn, length);
+                let expected = Vec::from_iter((0..group.size()).flat_map(own));
+                assert!(group.all_gather(&own(group.rank()), Axis(0))? == expected);
+            }
+            assert_works(&group)?;
+            if let Err(error) = ending(&group) {
+                assert_error(&error, Mismatch, error.rank(), &["call 6"]);
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_group_that_one_rank_still_holds_is_not_handed_out_again() {
+    on_sizes(&[3], |world| {
+        let first = world.duplicate()?;
+        first.send(&world.rank(), 2, 0).and(first.barrier())?;
+        let first = (world.rank() == 2).then_some(first);
+        (0..6).try_for_each(|_| assert_works(&world.duplicate()?))?;
+        if let Some(first) = first {
+            assert_eq!([first.receive::<usize>(0, 0)?, first.receive(1, 0)?], [0, 1]);
+            assert!(first.barrier().unwrap_err().to_string().contains("finished after call 1"));
         }
         Ok(())
     });

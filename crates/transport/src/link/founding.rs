@@ -4,6 +4,7 @@ use super::Link;
 use crate::endpoint::Endpoint;
 use crate::host::Host;
 use crate::network::{Far, User};
+use crate::platform::MIRRORED;
 use crate::region::Region;
 use crate::segment::Ticket;
 use sha2::{Digest, Sha256};
@@ -24,6 +25,15 @@ impl Link {
     /// Sets aside the memory for a new group of `size` members on this host.
     pub fn reserve(&self, size: usize) -> io::Result<Ticket> {
         Region::reserve(self.host(), size)
+    }
+
+    /// Like [`Link::reserve`] for a [subgroup](Link::subgroup) of `members`, but quicker: it may be
+    /// the memory of a group that has been dropped. That has no use for a [`Duplex`](crate::Duplex).
+    pub fn reserve_used(&self, members: &[usize]) -> io::Result<Ticket> {
+        match MIRRORED || members.iter().any(|&member| self.is_far(member)) {
+            true => self.reserve(members.len()),
+            false => self.endpoint.spares.reserve(self.host(), members.len()),
+        }
     }
 
     /// This member's `threads` links in a new world where each member has become that many ranks.
@@ -47,7 +57,7 @@ impl Link {
     /// # Safety
     ///
     /// One member on this host reserved the ticket for that many, and each of them here calls this
-    /// once with it, after the same call.
+    /// once with it, after the same call. None does more with its link than leave until all have.
     pub unsafe fn subgroup(&self, ticket: Ticket, members: &[usize]) -> io::Result<Self> {
         // SAFETY: the caller's promise.
         unsafe { self.descendant(ticket, self.offspring(members), members) }
@@ -98,6 +108,10 @@ impl Link {
         let near = members.iter().filter(|&&member| !self.is_far(member)).count();
         // SAFETY: the caller's promise.
         let region = unsafe { Region::attach(self.host(), ticket, members.len(), near) }?;
+        if region.is_reused() {
+            // SAFETY: the members do not use the group until all have come here.
+            unsafe { region.clear_seat(rank) };
+        }
         let numbers = members.iter().map(|&member| self.members[member]).collect();
         Ok(Self::new(region, Arc::clone(&self.endpoint), id, rank, numbers))
     }

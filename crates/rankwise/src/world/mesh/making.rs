@@ -73,7 +73,7 @@ impl MeshWorld {
         positions: Vec<usize>,
         tiling: Option<Tiling>,
     ) -> Result<Self> {
-        let private = world.duplicate()?;
+        let private = world.duplicate_for_duplexes()?;
         Self::assemble([world, private], shape, positions, tiling)
     }
 
@@ -216,7 +216,7 @@ impl MeshWorld {
     fn regroup(&self, survivors: &World) -> Result<(Option<Tiling>, World)> {
         let own = self.tiling().map(|tiling| tiling.to_string());
         let first: Option<String> = survivors.broadcast_value(Some(own), 0)?;
-        Ok((first.map(|text| text.parse()).transpose()?, survivors.duplicate()?))
+        Ok((first.map(|text| text.parse()).transpose()?, survivors.duplicate_for_duplexes()?))
     }
 }
 

@@ -47,6 +47,34 @@ fn the_last_of_several_ranks_to_drop_a_group_frees_it() {
     churn(Setup::Hybrid(1, 2), 400);
 }
 
+fn page_faults() -> usize {
+    let stat = std::fs::read_to_string("/proc/thread-self/stat").unwrap();
+    stat.rsplit(')').next().unwrap().split_whitespace().nth(7).unwrap().parse().unwrap()
+}
+
+#[test]
+fn groups_that_come_and_go_take_no_fresh_pages_and_few_are_kept() {
+    for setup in apart(3) {
+        run(setup, |world| {
+            let mut data = list(world.rank(), 30_000);
+            let mut used = || -> rankwise::Result<World> {
+                let group = world.duplicate()?;
+                group.all_reduce_in_place(&mut data, op::Xor).map(|()| group)
+            };
+            (0..4).try_for_each(|_| used().map(drop))?;
+            let (faults, held) = (page_faults(), held_bytes());
+            (0..100).try_for_each(|_| used().map(drop))?;
+            assert!(page_faults() - faults < 100, "{} faults", page_faults() - faults);
+
+            drop((0..200).map(|_| used()).collect::<rankwise::Result<Vec<_>>>()?);
+            world.barrier()?;
+            let kept = held_bytes().saturating_sub(held) / MIB;
+            assert!(kept < 16, "{kept} MiB");
+            world.barrier()
+        });
+    }
+}
+
 #[test]
 fn a_host_holds_one_copy_of_a_shared_array_until_the_last_rank_drops_it() {
     for setup in apart(3) {
