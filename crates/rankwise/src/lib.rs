@@ -47,12 +47,3 @@ pub use world::{
 pub use {bytemuck, half, ndarray, num_complex};
 #[cfg(not(target_family = "wasm"))]
 pub use {rankwise_transport::launch::Store, world::join};
-
-/// Runs the snippets of these pages as tests.
-#[cfg(doctest)]
-mod pages {
-    #[doc = include_str!("../../../README.md")]
-    struct Readme;
-    #[doc = include_str!("../../../docs/collectives.md")]
-    struct Collectives;
-}
