@@ -58,13 +58,29 @@ pub fn build_rankwise() -> Result<PathBuf> {
 
 /// Builds one program for release, and asks cargo where it went.
 pub fn build(selection: &[&str]) -> Result<PathBuf> {
-    let messages = cargo()
-        .args(["build", "--release", "--message-format=json-render-diagnostics"])
-        .args(selection)
-        .read()?;
-    messages
-        .lines()
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .context("cargo built no program")
+    let built = programs(&[&["build", "--release"], selection].concat())?;
+    Ok(built.into_iter().next().context("cargo built no program")?.path)
+}
+
+/// An executable that cargo has built.
+pub struct Program {
+    pub path: PathBuf,
+    /// Its package's `Cargo.toml`.
+    pub manifest: PathBuf,
+    pub is_test: bool,
+}
+
+/// Runs cargo with these `arguments`, and gives the executables that it built.
+pub fn programs(arguments: &[&str]) -> Result<Vec<Program>> {
+    let messages =
+        cargo().args(arguments).arg("--message-format=json-render-diagnostics").read()?;
+    let program = |line| {
+        let message: Value = serde_json::from_str(line).ok()?;
+        Some(Program {
+            path: message["executable"].as_str()?.into(),
+            manifest: message["manifest_path"].as_str()?.into(),
+            is_test: message["profile"]["test"].as_bool()?,
+        })
+    };
+    Ok(messages.lines().filter_map(program).collect())
 }

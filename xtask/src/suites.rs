@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::command::{Run, build, build_rankwise, cargo, target_directory};
+use crate::command::{Run, build, build_rankwise, cargo, programs, root, target_directory};
 use crate::{browser, cluster, fortran, python, targets, tools, torch};
 
 /// Runs a suite that needs outside tools, a build of its own or much memory.
@@ -39,6 +39,8 @@ enum Suite {
     Targets,
     /// Web Workers in headless Chromium and in Node, the demo, and the npm package
     Browser,
+    /// Installs each package outside the checkout, as built here and from a git URL, and runs a job
+    Package,
 }
 
 pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
@@ -46,7 +48,7 @@ pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
         Suite::Kmeans => pytest("kmeans", &["kmeans"])?,
         Suite::Examples => pytest("examples", &["cg", "kmeans", "monte_carlo", "sample_sort"])?,
         Suite::Cluster => {
-            let wire = build(&["--package", "rankwise-transport", "--test", "wire"])?;
+            let wire = build(&["--test", "wire"])?;
             cluster::sandbox(pytest("cluster", &["conformance", "cg"])?.env("WIRE", wire))?
         }
         Suite::Python if arguments.is_empty() => return python::test(&[]).and(torch::test(&[])),
@@ -57,8 +59,9 @@ pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
             runner.envs(fortran::variables()?);
             runner
         }
+        Suite::Package => package()?,
         Suite::Loom => loom(),
-        Suite::Large => large(),
+        Suite::Large => return large(arguments),
         Suite::Targets => return targets::clippy(arguments),
         Suite::Browser => return browser::test(arguments),
     };
@@ -76,6 +79,15 @@ fn pytest(directory: &str, examples: &[&str]) -> Result<Command> {
     Ok(python)
 }
 
+fn package() -> Result<Command> {
+    let mut python = tools::python()?;
+    python.env("OLDEST_RUST", tools::install("xtask/oldest-rust.yml")?);
+    python.env("MATURIN", tools::install("xtask/maturin.txt")?.join("bin/maturin"));
+    python.env("FC", fortran::compiler(16)?);
+    python.args(["-m", "pytest", "xtask/suites/package"]);
+    Ok(python)
+}
+
 fn loom() -> Command {
     let mut cargo = cargo();
     cargo.env("RUSTFLAGS", "--cfg loom").env("CARGO_TARGET_DIR", target_directory("loom"));
@@ -83,9 +95,17 @@ fn loom() -> Command {
     cargo
 }
 
-fn large() -> Command {
-    let mut cargo = cargo();
-    // One at a time, or their needs would add up.
-    cargo.args(["test", "--package", "rankwise", "--tests", "--", "--ignored", "--test-threads=1"]);
-    cargo
+/// The library's ignored tests. They are built just as `cargo test` builds them, since
+/// `--package` would turn on other features, and so compile everything again.
+fn large(arguments: &[String]) -> Result<()> {
+    let library = root().join("crates/rankwise");
+    for program in programs(&["test", "--no-run"])? {
+        if program.is_test && program.manifest.starts_with(&library) {
+            // One at a time, or their needs would add up.
+            let mut tests = Command::new(program.path);
+            tests.current_dir(&library).args(["--ignored", "--test-threads=1"]);
+            tests.args(arguments).run()?;
+        }
+    }
+    Ok(())
 }
