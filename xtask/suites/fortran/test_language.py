@@ -51,6 +51,12 @@ def test_what_is_ambiguous_is_refused_by_name(compiler, case, kind, words):
     assert words in result.stderr
 
 
+def test_what_may_be_a_pointer_or_a_component_is_refused(compiler):
+    result = launched(3, compiler.build("collectives"), "in one place")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "add stat= for the first" in result.stderr
+
+
 def test_only_a_repeatable_seed_is_the_same_in_the_next_run(compiler):
     runs = [launched(2, compiler.build("order"), "random_init").stderr for _ in range(2)]
     pairs = list(zip(*map(str.splitlines, runs), strict=True))

@@ -7,6 +7,11 @@ mod runtime;
 
 use std::ffi::OsString;
 
+/// The compiler leaves a part of some descriptors unset. With the second option, that part does not
+/// hold what another descriptor of the same procedure left there.
+#[cfg(target_os = "linux")]
+const OPTIONS: [&str; 2] = ["-fcoarray=lib", "-fstack-reuse=none"];
+
 /// Compiles and links a Fortran coarray program; FC names the compiler
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
@@ -34,7 +39,7 @@ pub fn main(Args { arguments }: &Args) -> anyhow::Result<u8> {
     let has_input = arguments.iter().any(|a| a == "-" || !a.as_encoded_bytes().starts_with(b"-"));
     let flags = (has_input && !makes_no_program).then(|| runtime::link_flags(compiler.version));
     let flags = flags.transpose()?.unwrap_or_default();
-    compiler.run([&"-fcoarray=lib".into()].into_iter().chain(arguments).chain(&flags))
+    compiler.run(OPTIONS.map(OsString::from).iter().chain(arguments).chain(&flags))
 }
 
 /// Refuses: images are processes that share memory.

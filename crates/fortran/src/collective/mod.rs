@@ -125,7 +125,7 @@ fn reduce(
     stat: *mut i32,
     trailing: Trailing,
 ) {
-    let operand = Operand::new(array, false);
+    let operand = Operand::new(array);
     let kernel = kernels::of(operator, array.head(), &operand.element, trailing).map(Some);
     Call { operation, operand: &operand, kernel, root }.make(stat);
 }
@@ -174,7 +174,7 @@ unsafe extern "C" fn _gfortran_caf_co_reduce(
     seventh: usize,
     eighth: usize,
 ) {
-    let operand = Operand::new(array, false);
+    let operand = Operand::new(array);
     let function =
         Function::new(address, flags, array.head(), Trailing::Reduce([sixth, seventh, eighth]));
     let kernel = function.as_ref().map(|function| Some(function.kernel())).map_err(Clone::clone);
@@ -190,7 +190,8 @@ unsafe extern "C" fn _gfortran_caf_co_broadcast(array: Descriptor, root: i32, st
         return status.report(operation, image().team().synchronise(operation, status));
     }
     // It passes no `stat=` for a component.
-    let operand = Operand::new(array, stat.is_null());
-    Call { operation: Operation::CoBroadcast, operand: &operand, kernel: Ok(None), root }
-        .make(stat);
+    let span = span::of(array, stat.is_null());
+    let operand = Operand::spanning(array, span.unwrap_or_default());
+    let kernel = span.map(|_| None).ok_or_else(|| span::AMBIGUOUS.into());
+    Call { operation: Operation::CoBroadcast, operand: &operand, kernel, root }.make(stat);
 }

@@ -30,10 +30,15 @@ fn element_type(Head { class, element_bytes: size, .. }: Head) -> ElementType {
 
 impl Operand {
     #[inline(always)]
-    pub fn new(descriptor: Descriptor, may_be_component: bool) -> Self {
+    pub fn new(descriptor: Descriptor) -> Self {
+        Self::spanning(descriptor, super::span::of(descriptor, false).unwrap_or_default())
+    }
+
+    /// With `span` in place of the descriptor's own.
+    #[inline(always)]
+    pub fn spanning(descriptor: Descriptor, span: isize) -> Self {
         let head = descriptor.head();
         let size = head.element_bytes as isize;
-        let span = super::span::of(descriptor, may_be_component);
         let mut operand = Self {
             element: element_type(head),
             len: 1,

@@ -4,37 +4,57 @@
 //! describes each as a list from 1 with a stride of 1, and leaves `offset` and `span` as the stack
 //! had them. A pointer such as `p => x%r` looks the same but for those two, and there the span is
 //! the size of `x`. An earlier descriptor in the same place leaves just such values behind.
+//!
+//! `rankwise fc` has the compiler give each descriptor of a procedure a place of its own, so only
+//! the frames of earlier procedures leave any. A list that could be either is refused if there is
+//! a sign that it is a component. Nothing at all tells a pointer from a component of fixed size
+//! that lies where a list which the runtime never saw has been.
 
 use crate::descriptor::{Descriptor, Head, is_mapped};
 use crate::job::image;
-use crate::memory::is_shared;
+use crate::memory::{Heap, is_shared};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// The places and spans of recent descriptors that were not such pointers.
 static SEEN: [AtomicUsize; 64] = [const { AtomicUsize::new(0) }; 64];
 
-/// The bytes in one unit of stride.
+pub const AMBIGUOUS: &str = "gfortran does not say whether this is a pointer such as p => x%r, or \
+    a component of a type that has allocatable ones; add stat= for the first, or broadcast the \
+    components one by one";
+
+/// The bytes in one unit of stride, or `None` if it is [`AMBIGUOUS`].
 #[inline(always)]
-pub fn of(descriptor: Descriptor, may_be_component: bool) -> isize {
+pub fn of(descriptor: Descriptor, may_be_component: bool) -> Option<isize> {
     let (head, place) = (descriptor.head(), descriptor.0.addr());
-    let (size, [axis]) = (head.element_bytes as isize, descriptor.axes()) else { return head.span };
+    let (size, [axis]) = (head.element_bytes as isize, descriptor.axes()) else {
+        return Some(head.span);
+    };
     let (slot, mark) =
         (&SEEN[place / 16 % SEEN.len()], place ^ head.span.cast_unsigned().rotate_left(48));
-    let is_doubtful = head.span != size && may_be_component && axis.lower == 1 && axis.stride == 1;
-    let is_left_over =
-        is_doubtful && (slot.load(Relaxed) == mark || !could_be_set(head, axis.extent()));
-    let span = if is_left_over { size } else { head.span };
+    let span = match head.span != size && may_be_component && axis.lower == 1 && axis.stride == 1 {
+        true => judge(head, axis.extent(), slot.load(Relaxed) == mark)?,
+        false => head.span,
+    };
     slot.store(if span == size { mark } else { 0 }, Relaxed);
-    span
+    Some(span)
 }
 
+/// `was_here` if an earlier descriptor in this place had this span.
 #[cold]
-fn could_be_set(head: Head, len: usize) -> bool {
+fn judge(head: Head, len: usize, was_here: bool) -> Option<isize> {
     let (size, span) = (head.element_bytes, head.span.cast_unsigned());
-    head.offset == -1
-        && (size..=u32::MAX as usize).contains(&span)
-        && allocation(head.data, len * size)
-            .is_none_or(|bytes| len.saturating_sub(1) * span + size <= bytes)
+    let (component, pointer) = (Some(size as isize), Some(head.span));
+    let could_be_set = head.offset == -1 && (size..=u32::MAX as usize).contains(&span);
+    if head.data.is_null() || len <= 1 || !could_be_set {
+        return component;
+    }
+    let reach = (len - 1).saturating_mul(span).saturating_add(size);
+    match allocation(head.data, len * size) {
+        _ if !is_mapped(head.data.addr().saturating_add(reach - 1)) => component,
+        Some(bytes) if bytes < reach || was_here => component,
+        None if !was_here => pointer,
+        _ => None,
+    }
 }
 
 /// The size of the allocation that begins at `data`, if one of about `bytes` does.
@@ -42,15 +62,23 @@ fn allocation(data: *mut u8, bytes: usize) -> Option<usize> {
     /// glibc's `malloc` keeps the size of a chunk in the word before it, with these flags.
     const FLAGS: usize = 7;
     const MAPPED: usize = 2;
+    /// What it may add to a request, by rounding up and by not splitting a chunk.
+    const SLACK: usize = 32;
+    const LEAST: usize = 24;
     if is_shared(data.addr()) {
-        return image().heap.block(data.addr()).map(|block| block.0);
+        let block = image().heap.block(data.addr())?.0;
+        return (block == Heap::block_bytes(bytes)).then_some(block);
     }
     let header = data.cast::<usize>().wrapping_sub(1);
     // SAFETY: it is mapped and aligned.
     let word =
         (data.addr().is_multiple_of(16) && is_mapped(header.addr())).then(|| unsafe { *header })?;
-    let slack = if word & MAPPED == 0 { 48 } else { 48 + rustix::param::page_size() };
-    (word & !FLAGS)
-        .checked_sub(size_of::<usize>())
-        .filter(|chunk| (bytes..bytes + slack).contains(chunk))
+    let (chunk, page) = (word & !FLAGS, rustix::param::page_size());
+    // The word may as well be a number of the program's, so it must fit all that a chunk's does.
+    let (is_whole, slack) = match word & MAPPED {
+        0 => (chunk.is_multiple_of(16), SLACK),
+        _ => (chunk.is_multiple_of(page) && data.addr() % page == 16, SLACK + page),
+    };
+    let usable = chunk.checked_sub(size_of::<usize>())?;
+    (is_whole && (bytes..bytes.max(LEAST) + slack).contains(&usable)).then_some(usable)
 }

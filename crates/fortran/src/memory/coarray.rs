@@ -9,23 +9,20 @@ use crate::lock;
 use crate::team::Team;
 use rankwise::raw::Operation;
 use std::collections::{BTreeMap, BTreeSet};
-
 use std::ptr::{null_mut, with_exposed_provenance_mut};
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
-
-/// How much is looked at of a coarray whose type is not known to have pointers. The compiler says
-/// nothing of those that lie within another component.
-const SAMPLE: usize = 1024;
 
 /// One image's part of a coarray.
 #[derive(Default)]
 struct Part {
     /// Zero on an image outside the team.
     address: usize,
-    /// The segment in which it was last searched for pointers, doubled, plus 1 if none led out.
+    /// The segment in which it was last used, doubled, plus 1 if no pointer leads out of it.
     searched: AtomicU64,
+    /// How often it has been used in that segment without that being known.
+    errands: AtomicUsize,
 }
 
 /// What a coarray's token leads to.
@@ -37,9 +34,9 @@ pub struct Coarray {
     pub is_text: bool,
     /// Whether it has one element. A static array of one is registered just as a scalar is.
     pub is_single: bool,
-    /// How much of a part may hold pointers.
-    searched_bytes: usize,
-    has_components: AtomicBool,
+    /// Any derived type may hold pointers: the compiler says nothing of those that lie within
+    /// another component.
+    contents: Contents,
     team: &'static Team,
     /// Where the program had it at first, which `move_alloc` may since have left.
     variable: (*mut usize, Descriptor),
@@ -52,8 +49,6 @@ pub struct Coarray {
 /// The tokens of all coarrays, and of those whose `allocate` statement has yet to end.
 static LIVE: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 static NEW: Mutex<Vec<usize>> = Mutex::new(Vec::new());
-/// The last of the new.
-static NEWEST: AtomicPtr<Coarray> = AtomicPtr::new(null_mut());
 static IS_ALLOCATING: AtomicBool = AtomicBool::new(false);
 static HAS_STAT: AtomicBool = AtomicBool::new(false);
 
@@ -89,19 +84,21 @@ impl Coarray {
     /// Whether an accessor can run on `owner`'s part from this image.
     #[inline]
     pub fn is_within_reach(&self, image: &Image, owner: usize) -> bool {
-        if self.searched_bytes == 0 || owner == image.me {
-            return true;
-        }
-        let searched = self.parts[owner].searched.load(Relaxed);
-        if searched >> 1 == image.segment() { searched & 1 == 1 } else { self.search(image, owner) }
+        self.contents == Contents::Plain
+            || owner == image.me
+            || self.parts[owner].searched.load(Relaxed) == image.segment() << 1 | 1
+            || self.search(image, owner)
     }
 
+    /// A part that takes long to search is left to its owner, until the errands have taken as long.
     #[inline(never)]
     fn search(&self, image: &Image, owner: usize) -> bool {
-        let Part { address, searched } = &self.parts[owner];
-        let bytes =
-            if self.has_components.load(Relaxed) { self.bytes } else { self.searched_bytes };
-        let is_closed = reach::is_closed(image, owner, *address..address + bytes);
+        let Part { address, searched, errands } = &self.parts[owner];
+        let is_first = searched.load(Relaxed) >> 1 != image.segment();
+        let count = if is_first { 1 } else { errands.load(Relaxed) + 1 };
+        errands.store(count, Relaxed);
+        let is_closed = count.is_power_of_two()
+            && reach::is_closed(image, owner, *address..address + self.bytes, count);
         searched.store(image.segment() << 1 | u64::from(is_closed), Relaxed);
         is_closed
     }
@@ -110,7 +107,7 @@ impl Coarray {
     /// Zero if accessors read nothing but the axes.
     #[inline]
     pub fn polymorphic_bytes(&self) -> usize {
-        if self.searched_bytes == 0 {
+        if self.contents == Contents::Plain {
             0
         } else {
             self.bounds.get().map_or(0, |bounds| bounds.len())
@@ -137,7 +134,6 @@ pub(super) fn allocate(
     let (image, team) = (image(), image().team());
     IS_ALLOCATING.store(true, Relaxed);
     HAS_STAT.store(status.is_heeded(), Relaxed);
-    NEWEST.store(null_mut(), Release);
     // Locks, critical constructs and events are counted. Each is a word that begins as zero.
     let (is_words, is_critical) = (sort > sort::ALLOCATABLE, sort == sort::CRITICAL);
     let bytes = if is_words { size.saturating_mul(size_of::<u64>()) } else { size };
@@ -148,18 +144,13 @@ pub(super) fn allocate(
         unsafe { own.write_bytes(0, bytes) };
     }
     let parts = compare(team, own, bytes, status).inspect_err(|_| image.heap.free(own.addr()))?;
-    let searched_bytes = match contents {
-        Contents::Records => bytes.min(descriptor.head().element_bytes.max(SAMPLE)),
-        Contents::Plain => 0,
-    };
     let coarray = Coarray {
         parts,
         bytes,
         is_critical,
         is_single: bytes == descriptor.head().element_bytes,
         is_text: descriptor.head().class == class::CHARACTER,
-        searched_bytes,
-        has_components: false.into(),
+        contents,
         team,
         variable: (token, descriptor),
         bounds: OnceLock::new(),
@@ -170,7 +161,6 @@ pub(super) fn allocate(
     if descriptor.head().rank > 0 {
         lock(&NEW).push(coarray.addr());
     }
-    NEWEST.store(coarray, Release);
     descriptor.set_data(own);
     // SAFETY: the compiler passed it.
     unsafe { *token = coarray.addr() };
@@ -214,8 +204,6 @@ pub(super) fn associate(token: *mut usize, descriptor: Descriptor) -> Outcome {
     let alias = || Coarray {
         parts: whole.parts.iter().map(shift).collect(),
         bytes: whole.bytes - offset,
-        searched_bytes: whole.searched_bytes.min(whole.bytes - offset),
-        has_components: whole.has_components.load(Relaxed).into(),
         bounds: OnceLock::new(),
         aliases: Mutex::default(),
         ..*whole
@@ -227,19 +215,12 @@ pub(super) fn associate(token: *mut usize, descriptor: Descriptor) -> Outcome {
     Ok(())
 }
 
-/// The compiler labels the components of a coarray just after it has allocated that.
-pub(super) fn note_component() {
-    // SAFETY: the newest coarray is forgotten before it is freed.
-    unsafe { NEWEST.load(Acquire).as_ref() }.inspect(|new| new.has_components.store(true, Relaxed));
-}
-
 /// The compiler ends an `allocate` with a `sync all`, which has no `stat=` even if the statement
 /// has. Gives whether this is such a one, of a statement that has.
 #[inline]
 pub fn finish_allocating() -> bool {
     IS_ALLOCATING.load(Relaxed) && {
         IS_ALLOCATING.store(false, Relaxed);
-        NEWEST.store(null_mut(), Release);
         std::mem::take(&mut *lock(&NEW)).into_iter().for_each(keep_bounds);
         HAS_STAT.load(Relaxed)
     }

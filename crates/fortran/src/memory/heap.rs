@@ -100,12 +100,22 @@ impl Heap {
         (label.seal.load(Relaxed) == !address).then(|| address..address + label.bytes.load(Relaxed))
     }
 
+    /// The length of the block that holds so many.
+    pub fn block_bytes(bytes: usize) -> usize {
+        bytes.max(1).next_multiple_of(GRAIN)
+    }
+
+    /// No block is longer.
+    pub fn largest(&self) -> usize {
+        self.largest
+    }
+
     pub fn allocate(&self, bytes: usize, contents: Contents, owner: Owner) -> Outcome<*mut u8> {
         let no_room = || Fault::new(stat::NO_MEMORY, format!("no memory for {bytes} bytes"));
         if bytes > self.largest {
             return Err(no_room());
         }
-        let len = bytes.max(1).next_multiple_of(GRAIN);
+        let len = Self::block_bytes(bytes);
         let mut books = lock(&self.books);
         let start = books.free[contents as usize].take(contents.label_bytes() + len);
         let address = start.ok_or_else(no_room)? + contents.label_bytes();

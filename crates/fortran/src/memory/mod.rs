@@ -40,7 +40,6 @@ unsafe extern "C" fn _gfortran_caf_register(
     let status = Status::new(stat, message, room);
     let outcome = match sort {
         sort::COMPONENT_TOKEN => {
-            coarray::note_component();
             component::label(token, descriptor);
             Ok(())
         }

@@ -25,8 +25,9 @@ static PROGRAM: LazyLock<usize> = LazyLock::new(|| {
     unsafe { libc::getauxval(libc::AT_PHDR) as usize }
 });
 
-/// Whether all that can be reached from `object`, which is in the heap, is there too.
-pub(super) fn is_closed(image: &Image, owner: usize, object: Range<usize>) -> bool {
+/// Whether all that can be reached from `object`, which is in the heap, is there too. It gives
+/// up if finding out would take longer than so many `errands`.
+pub(super) fn is_closed(image: &Image, owner: usize, object: Range<usize>, errands: usize) -> bool {
     let heap = &image.heap;
     // A descriptor's rank and type make a word whose lower half is zero.
     let low = *PROGRAM..HIGH.start;
@@ -34,7 +35,7 @@ pub(super) fn is_closed(image: &Image, owner: usize, object: Range<usize>) -> bo
     let (mut next, mut rest, mut spent) = (Some(object), Vec::new(), 0);
     while let Some(Range { start, end }) = next {
         spent += (end - start).max(WORD);
-        if spent > BUDGET {
+        if spent > BUDGET.saturating_mul(errands) {
             return false;
         }
         let (start, mut at) = (start.next_multiple_of(WORD), end / WORD * WORD);

@@ -1,14 +1,12 @@
 //! An accessor that another image runs for this one, with copies of its arguments in the heap.
 
 use super::accessors::{self, Arguments};
-use super::{Access, Value, malloc, scalar_bytes, service};
+use super::{Access, Value, malloc, scalar_bytes, service, unmeasured};
 use crate::descriptor::{Descriptor, Spare, is_mapped};
 use crate::fault::Outcome;
-use crate::job::{image, terminate};
+use crate::job::image;
 use crate::memory::{Contents, Owner, is_shared};
 use std::cell::Cell;
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicBool;
 
@@ -18,34 +16,25 @@ const ALIGNMENT: usize = 16;
 const KEPT: usize = 16 << 20;
 const LEAST: usize = 16 << 10;
 
-/// Stands for the size of a scalar that the compiler has not given. As much is copied as there is.
-/// It is odd, so that few values with a known size are copied in that slower way.
-pub const UNKNOWN_SIZE: usize = (64 << 10) + 1;
-
-/// # Safety
-///
-/// `to` has room for `bytes`, and `from` has them too unless they are [`UNKNOWN_SIZE`].
-unsafe fn copy(from: *const u8, to: *mut u8, bytes: usize) {
-    // SAFETY: the caller's promise. Unlike a load, this read stops where the memory ends.
-    unsafe {
-        if bytes != UNKNOWN_SIZE {
-            return to.copy_from_nonoverlapping(from, bytes);
-        }
-        let to = std::slice::from_raw_parts_mut(to, bytes);
-        let read = File::open("/proc/self/mem").and_then(|own| own.read_at(to, from.addr() as u64));
-        read.unwrap_or_else(|cause| terminate(&format!("cannot read through a pointer: {cause}")));
-    }
-}
-
 #[derive(Clone, Copy)]
 enum Task {
     /// With its size, as [`scalar_bytes`] takes it.
     GetScalar(usize),
+    /// Where a scalar of unknown size lies, on the image that runs it.
+    Locate,
     GetArray,
     Put,
+    /// Puts a scalar of which there are only so many bytes, and answers whether they were enough.
+    PutBeginning(usize),
     IsPresent,
     /// Not for an accessor: whether the image has memory at this address.
     IsMapped(usize),
+    /// Nor this: copies as many of the `bytes` at `from` as the image has.
+    Read {
+        from: usize,
+        to: *mut u8,
+        bytes: usize,
+    },
 }
 
 /// It begins a block of the asking image's heap, and all that it points to follows it there.
@@ -62,7 +51,7 @@ pub struct Errand {
     /// The rest of the block, for the result.
     reply: *mut u8,
     room: usize,
-    /// The bytes of the result, which is not in the reply if they are too many. Or 1 for "present".
+    /// The bytes of the result, which is not in the reply if they are too many. Or 1 for "yes".
     answer: usize,
 }
 
@@ -75,6 +64,19 @@ impl Errand {
             let (result, is_fresh) = match self.task {
                 Task::IsMapped(address) => return self.answer = is_mapped(address).into(),
                 Task::Put => return accessor().put(arguments, self.operand),
+                Task::PutBeginning(bytes) => {
+                    let put = |value| accessor().put(arguments, value);
+                    return self.answer = unmeasured::suffices(self.operand, bytes, put).into();
+                }
+                Task::Read { from, to, bytes } => return unmeasured::read(from, to, bytes),
+                Task::Locate => {
+                    let mut value = null_mut::<u8>();
+                    if !accessor().get(arguments, (&raw mut value).cast()) {
+                        return self.reply = value;
+                    }
+                    self.answer = libc::malloc_usable_size(value.cast());
+                    (value, true)
+                }
                 Task::IsPresent => return self.answer = accessor().is_present(arguments).into(),
                 Task::GetScalar(size) => {
                     let mut value = null_mut::<u8>();
@@ -91,7 +93,7 @@ impl Errand {
             if result.is_null() || (is_shared(result.addr()) && !is_fresh) {
                 (self.reply, self.room) = (result, usize::MAX);
             } else if self.answer <= self.room && result != self.reply {
-                copy(result, self.reply, self.answer);
+                self.reply.copy_from_nonoverlapping(result, self.answer);
             }
             if is_fresh && !is_shared(result.addr()) {
                 libc::free(result.cast());
@@ -143,6 +145,11 @@ impl Draft {
         Ok(draft)
     }
 
+    fn without_accessor(task: Task) -> Outcome<Self> {
+        // SAFETY: it is made of numbers and raw pointers, and such a task uses none of them.
+        Self::new(&Access { runner: None, ..unsafe { std::mem::zeroed() } }, task, 0)
+    }
+
     fn errand(&mut self) -> &mut Errand {
         // SAFETY: `new` wrote it, and no other image has it but during `send`.
         unsafe { &mut *self.start.cast() }
@@ -163,13 +170,16 @@ impl Draft {
         self.used += bytes;
         assert!(self.used <= self.bytes);
         // SAFETY: the compiler passed that many bytes, and the block has room.
-        unsafe { copy(from, to, bytes) };
+        unsafe { to.copy_from_nonoverlapping(from, bytes) };
         to
     }
 
     fn send(&mut self, runner: usize) -> Outcome<&Errand> {
         (self.errand().reply, self.errand().room) = (self.end(), self.bytes - self.used);
-        service::ask(runner, self.start.cast())?;
+        match runner == image().me {
+            true => self.errand().run(),
+            false => service::ask(runner, self.start.cast())?,
+        }
         Ok(self.errand())
     }
 }
@@ -218,6 +228,38 @@ pub fn get_scalar(
 ) -> Outcome {
     let task = (Task::GetScalar(size), size);
     fetch(runner, &access, task, |_| (), |errand| take(errand.reply, errand.answer))
+}
+
+/// Copies a scalar whose size the compiler has not given. Gives how the get and the put went.
+#[cold]
+pub fn transfer_unmeasured(from: Access, to: Access) -> (Outcome, Outcome) {
+    let [holder, runner] = [from, to].map(|access| access.runner.unwrap_or(image().me));
+    let pass_on = |found: &Errand| Ok(put_unmeasured(runner, &to, holder, found.reply));
+    match fetch(holder, &from, (Task::Locate, 0), |_| (), pass_on) {
+        Ok(put) => (Ok(()), put),
+        Err(fault) => (Err(fault), Ok(())),
+    }
+}
+
+/// `value` is an address of `holder`'s. If `runner` cannot reach it, ever more is sent until the
+/// putter reads no further.
+fn put_unmeasured(runner: usize, access: &Access, holder: usize, value: *mut u8) -> Outcome {
+    if runner == holder || is_shared(value.addr()) {
+        let mut draft = Draft::new(access, Task::Put, 0)?;
+        draft.errand().operand = value;
+        return draft.send(runner).map(drop);
+    }
+    let mut bytes = rustix::param::page_size();
+    loop {
+        let mut draft = Draft::new(access, Task::PutBeginning(bytes), bytes)?;
+        let (from, to) = (value.addr(), draft.end());
+        Draft::without_accessor(Task::Read { from, to, bytes })?.send(holder)?;
+        draft.errand().operand = to;
+        if draft.send(runner)?.answer != 0 {
+            return Ok(());
+        }
+        bytes *= 8;
+    }
 }
 
 #[cold]
@@ -271,7 +313,5 @@ pub fn is_present(runner: usize, access: Access) -> Outcome<bool> {
 }
 
 pub fn has_memory_at(runner: usize, address: usize) -> Outcome<bool> {
-    // SAFETY: it is made of numbers and raw pointers, and this task uses none of them.
-    let nothing = Access { runner: None, ..unsafe { std::mem::zeroed() } };
-    Ok(Draft::new(&nothing, Task::IsMapped(address), 0)?.send(runner)?.answer != 0)
+    Ok(Draft::without_accessor(Task::IsMapped(address))?.send(runner)?.answer != 0)
 }

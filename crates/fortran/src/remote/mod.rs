@@ -7,6 +7,7 @@
 mod accessors;
 mod errand;
 mod service;
+mod unmeasured;
 
 use crate::compiler::is_15;
 use crate::descriptor::{Descriptor, MAX_RANK, Spare};
@@ -148,11 +149,16 @@ impl Access {
     }
 
     #[inline(always)]
-    fn put(mut self, value: Value) -> Outcome {
+    fn for_putter(mut self) -> Self {
         // The compiler passes a component's length, but its putter takes only the value's.
         if !self.is_text {
             self.arguments.lengths[0] = self.arguments.lengths[1];
         }
+        self
+    }
+
+    #[inline(always)]
+    fn put(self, value: Value) -> Outcome {
         if let Some(runner) = self.runner {
             return errand::put(runner, self, value);
         }
@@ -277,7 +283,7 @@ unsafe extern "C" fn _gfortran_caf_send_to_remote(
     let (status, mut room) = (Status::only(stat), MaybeUninit::uninit());
     let value = array.given().map_or(Value::Scalar(scalar, size), Value::Array);
     let outcome = match reference.resolve(&mut room, status) {
-        Ok(access) => access.put(value),
+        Ok(access) => access.for_putter().put(value),
         Err(fault) => Err(fault),
     };
     status.report(PUT, outcome);
@@ -344,15 +350,18 @@ unsafe extern "C" fn _gfortran_caf_transfer_between_remotes(
     // For an element of an array coarray, the compiler gives the size of a descriptor.
     let may_be_wrong =
         (1..=MAX_RANK).any(|axes| size == Descriptor::bytes_for(axes) + size_of::<usize>());
-    let size = if may_be_wrong { errand::UNKNOWN_SIZE } else { size };
     let (to_status, from_status) = (Status::only(to_stat), Status::only(from_stat));
     let (mut to_room, mut from_room) = (MaybeUninit::uninit(), MaybeUninit::uninit());
     let (to, from) =
         (to.resolve(&mut to_room, to_status), from.resolve(&mut from_room, from_status));
     let (mut put, mut got) = (to.clone().map(drop), from.clone().map(drop));
     if let (Ok(to), Ok(from)) = (to, from) {
+        let to = to.for_putter();
         let mut pass_on = |value| put = to.put(value);
-        got = if is_scalar {
+        got = if is_scalar && may_be_wrong && to.runner.or(from.runner).is_some() {
+            (got, put) = errand::transfer_unmeasured(from, to);
+            got
+        } else if is_scalar {
             from.get_scalar(size, |value, _| {
                 pass_on(Value::Scalar(value, size));
                 Ok(())

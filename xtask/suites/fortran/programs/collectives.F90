@@ -26,6 +26,8 @@ program collectives
   case ('errmsg_by_value'); call errmsg_by_value
   case ('allocatable_components'); call allocatable_components
   case ('pointer_to_component'); call pointer_to_component
+  case ('after_a_list'); call after_a_list
+  case ('in one place'); call in_one_place
   case ('mismatch_with_stat'); call mismatch_with_stat
   case default; error stop 98
   end select
@@ -265,6 +267,37 @@ contains
     pairs%r = me
     call co_broadcast(k, n)
     CHECK(all(pairs%k == [(-i * n, i = 1, 5)]) .and. all(pairs%r == me))
+  end subroutine
+
+  ! The runtime never sees the descriptor of what is written, and the component's might take its place.
+  subroutine after_a_list
+    type mixed
+      integer :: fixed(6), next(6)
+      real, allocatable :: list(:)
+    end type
+    type(mixed) :: m
+    real(8) :: other(6)
+    character(200) :: text
+    other = me
+    m = mixed([(i * me, i = 1, 6)], [(-i * me, i = 1, 6)], [(1.0 * me, i = 1, 50)])
+    write (text, *) other(1:5)
+    call co_broadcast(m, n)
+    CHECK(all(m%fixed == [(i * n, i = 1, 6)]) .and. all(m%next == -m%fixed) .and. all(m%list == n))
+  end subroutine
+
+  ! A small allocation has room for this pointer's elements, but also for a component's.
+  subroutine in_one_place
+    type two
+      integer :: first, second
+    end type
+    type(two), allocatable, target :: x(:)
+    integer, pointer :: p(:)
+    integer :: stat
+    x = [(two(i * me, me), i = 1, 3)]
+    p => x%first
+    call co_broadcast(p, n, stat=stat)
+    CHECK(stat == 0 .and. all(x%first == [1, 2, 3] * n) .and. all(x%second == me))
+    call co_broadcast(p, 1)
   end subroutine
 
   subroutine mismatch_with_stat

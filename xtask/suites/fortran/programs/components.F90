@@ -9,6 +9,9 @@ module boxes_and_leaves
   type wide
     real(8) :: x(30)
   end type
+  type vast
+    integer :: x(150001)
+  end type
   type box
     real(8), allocatable :: list(:)
     integer, allocatable :: one
@@ -16,6 +19,7 @@ module boxes_and_leaves
     real(8), pointer :: p(:) => null(), table(:, :) => null()
     integer, pointer :: scalar => null()
     type(wide), pointer :: large => null()
+    type(vast), pointer :: most => null()
     character(5), pointer :: word => null()
   end type
   type aim
@@ -41,8 +45,10 @@ program components
   case ('ordinary_procedures'); call ordinary_procedures
   case ('stack_heap_and_static'); call stack_heap_and_static
   case ('scalar_pointers'); call scalar_pointers
+  case ('vast_scalars'); call vast_scalars
   case ('retargeting'); call retargeting
   case ('hidden_pointer'); call hidden_pointer
+  case ('many_records'); call many_records
   case ('busy_owner'); call busy_owner
   case ('function_in_subscript'); call function_in_subscript
   case ('late_reader'); call late_reader
@@ -191,6 +197,27 @@ contains
     CHECK(all(large(2)%x == modulo(me - 3, n) + 1) .and. word == 'to')
   end subroutine
 
+  ! The compiler does not give their size. Each pair of images is tried, an image with itself too.
+  subroutine vast_scalars
+    type(box), save :: pair(2)[*]
+    type(vast), allocatable, target :: own(:)
+    integer :: from, to
+    allocate (own(2))
+    own(1)%x = [(i * me, i = 1, size(own(1)%x))]
+    pair(1)%most => own(1)
+    pair(2)%most => own(2)
+    do from = 1, min(n, 3)
+      do to = 1, min(n, 3)
+        own(2)%x = 0
+        sync all
+        if (me == 1) pair(2)[to]%most = pair(1)[from]%most
+        if (me == 1) pair(1)[to]%most = pair(1)[to]%most
+        sync all
+        CHECK(all(own(2)%x == [(merge(i * from, 0, me == to), i = 1, size(own(2)%x))]))
+      end do
+    end do
+  end subroutine
+
   subroutine retargeting
     real(8), target :: own(2)
     integer :: round
@@ -213,12 +240,30 @@ contains
   subroutine hidden_pointer
     type(outer), allocatable :: a(:)[:]
     integer, target :: own(2)
-    allocate (a(3)[*])
+    integer :: last
     own = [me, -me]
-    a(3)%inner%p => own
+    do i = 5, 0, -1
+      last = 3 * 7**i
+      allocate (a(last)[*])
+      a(last)%inner%p => own
+      sync all
+      CHECK(a(last)[right]%inner%p(2) == -right)
+      deallocate (a)
+    end do
+  end subroutine
+
+  ! The first accesses are errands, and the rest direct, once the whole has been searched.
+  subroutine many_records
+    type(wide), allocatable :: a(:)[:]
+    allocate (a(5000)[*])
+    a = [(wide(i * me), i = 1, size(a))]
     sync all
-    CHECK(a(3)[right]%inner%p(2) == -right)
+    do i = 1, size(a), 7
+      CHECK(a(i)[right]%x(30) == i * right)
+      a(i)[right]%x(1) = -i
+    end do
     sync all
+    CHECK(all(a(::7)%x(1) == [(-i, i = 1, size(a), 7)]))
   end subroutine
 
   ! The owner is in no call to the runtime, and goes on only once it has been written to.
