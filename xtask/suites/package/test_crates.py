@@ -13,7 +13,7 @@ def test_each_crate_has_what_a_registry_shows(machine):
     version = machine.run("rustc", "--version").split()[1]
     for crate in machine.crates:
         package = tomllib.loads((crate / "Cargo.toml").read_text())["package"]
-        assert package["description"] and package["keywords"] and package["license"], crate
+        assert all(package[key] for key in ["description", "keywords", "license"]), crate
         assert version == f"{package['rust-version']}.0"
         for name in ["LICENSE-APACHE", "LICENSE-MIT", package["readme"]]:
             assert (crate / name).read_text() == (CHECKOUT / name).read_text()

@@ -29,7 +29,8 @@ def test_npm_installs_the_package(machine, module, source, tmp_path):
     installed = tmp_path / "node_modules/rankwise"
     for name in ["LICENSE-APACHE", "LICENSE-MIT"]:
         assert (installed / name).read_text() == (CHECKOUT / name).read_text()
-    assert (installed / "README.md").is_file() and (installed / "dist/types/index.d.ts").is_file()
+    assert (installed / "README.md").is_file()
+    assert (installed / "dist/types/index.d.ts").is_file()
 
     shutil.copy(module, tmp_path)
     (tmp_path / "main.js").write_text(snippet("docs/browser.md", "js") + "console.log(pi);")

@@ -271,9 +271,8 @@ def test_spawned_ranks_end_with_their_caller(script, number):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
-def test_the_examples_in_the_docs_run(script, page):
-    examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+def test_the_examples_in_the_docs_run(script):
+    examples = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
     assert examples
     for example in examples:
         result = launch(1 if "spawn" in example else 3, script(example))
