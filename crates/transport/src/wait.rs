@@ -85,6 +85,8 @@ impl Waiter {
 
     /// Waits a little for something that rings no bell.
     pub(crate) fn poll_slowly(&mut self, host: &Host) {
+        #[cfg(all(test, loom))]
+        loom::thread::yield_now();
         if !self.spin(host) {
             self.doze();
         }

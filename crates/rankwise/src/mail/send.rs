@@ -264,7 +264,9 @@ impl Task for Send<'_> {
         let outbox = match &mut outgoing.outbox {
             Some(outbox) => outbox,
             none => {
-                none.insert(Outbox::open(link, self.to).map_err(|cause| no_room(link, &cause))?)
+                // SAFETY: a member has one office, which keeps the box.
+                let outbox = unsafe { Outbox::open(link, self.to) };
+                none.insert(outbox.map_err(|cause| no_room(link, &cause))?)
             }
         };
         if !self.write(link, outbox)? {

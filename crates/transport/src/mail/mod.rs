@@ -70,8 +70,13 @@ fn open_queue(region: &Region, reader: usize, writer: usize, large: bool) -> io:
 }
 
 impl Outbox {
-    /// Opens the queue to `reader`. A member opens each only once.
-    pub fn open(link: &Link, reader: usize) -> io::Result<Self> {
+    /// Opens the queue to `reader`.
+    ///
+    /// # Safety
+    ///
+    /// A member opens each only once. Every method is given this link, and sends only the record
+    /// that it reserved last.
+    pub unsafe fn open(link: &Link, reader: usize) -> io::Result<Self> {
         let way = match link.is_far(reader) {
             true => Way::Far(Parcel::new()),
             false => Way::Near(open_queue(&link.region, reader, link.rank(), false)?),
@@ -149,8 +154,13 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// The queue from `writer`. A member has only one of each.
-    pub fn new(writer: usize) -> Self {
+    /// The queue from `writer`.
+    ///
+    /// # Safety
+    ///
+    /// A member has only one of each, since it frees the queue's rings. Every method is given that
+    /// member's link.
+    pub unsafe fn new(writer: usize) -> Self {
         Self { writer, ring: None }
     }
 

@@ -6,10 +6,16 @@
 
 use crate::host::Host;
 use crate::wait::Waiter;
-use std::ptr::{copy_nonoverlapping, null_mut, without_provenance_mut};
+use std::ptr::{null_mut, without_provenance_mut};
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32};
 use std::time::Duration;
+#[cfg(not(all(test, loom)))]
+use std::{ptr::copy_nonoverlapping, sync::atomic::AtomicPtr, sync::atomic::AtomicU32};
+#[cfg(all(test, loom))]
+use {
+    crate::protocol::models::memory::copy_nonoverlapping,
+    loom::sync::atomic::{AtomicPtr, AtomicU32},
+};
 
 const OPEN: *mut u8 = null_mut();
 const WITHDRAWN: *mut u8 = without_provenance_mut(usize::MAX);

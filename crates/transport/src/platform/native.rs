@@ -1,8 +1,11 @@
 //! Under an operating system, where shared memory is simply there.
 
+#[cfg(all(test, loom))]
+pub use crate::protocol::models::memory::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use memmap2::{MmapOptions, MmapRaw};
 use std::io;
 use std::sync::atomic::Ordering::{Acquire, Release};
+#[cfg(not(all(test, loom)))]
 pub use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
 pub use std::time::Instant;

@@ -43,8 +43,9 @@ mod system {
 /// The kernel's side of a futex, with no time-out: a lost wake-up is a deadlock that loom reports.
 #[cfg(all(test, loom))]
 mod system {
-    use loom::sync::atomic::{AtomicU32, Ordering::Relaxed};
+    use crate::platform::AtomicU32;
     use loom::sync::{Condvar, Mutex};
+    use std::sync::atomic::Ordering::Relaxed;
 
     loom::lazy_static! {
         static ref QUEUE: (Mutex<()>, Condvar) = (Mutex::new(()), Condvar::new());

@@ -7,19 +7,20 @@ mod bell;
 mod counter;
 mod futex;
 #[cfg(all(test, loom))]
-mod models;
+pub(crate) mod models;
 mod tenancy;
 
 pub(crate) use bell::{Armed, Bell};
 pub(crate) use counter::Counter;
 pub(crate) use tenancy::{Claim, Standing, Status};
 
-#[cfg(all(test, loom))]
-pub(crate) use loom::sync::atomic;
-#[cfg(not(all(test, loom)))]
 pub(crate) mod atomic {
     pub use crate::platform::{AtomicU32, AtomicU64};
-    pub use std::sync::atomic::{Ordering, fence};
+    #[cfg(all(test, loom))]
+    pub use loom::sync::atomic::fence;
+    pub use std::sync::atomic::Ordering;
+    #[cfg(not(all(test, loom)))]
+    pub use std::sync::atomic::fence;
 }
 
 /// Orders this thread's earlier stores before its later loads. Two threads that each store, call

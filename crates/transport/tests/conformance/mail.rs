@@ -3,6 +3,16 @@
 use crate::member::{Member, holds, on_every_link, pattern, write};
 use rankwise_transport::{BODY_BYTES, Departure, HELD_BYTES, Inbox, LABEL_BYTES, Link, Outbox};
 
+fn outbox_to(link: &Link, reader: usize) -> Outbox {
+    // SAFETY: each test opens a queue once, and has one link.
+    unsafe { Outbox::open(link, reader) }.unwrap()
+}
+
+fn inbox_from(writer: usize) -> Inbox {
+    // SAFETY: as above.
+    unsafe { Inbox::new(writer) }
+}
+
 /// Most bodies are short. The long ones leave odd gaps at the end of the ring.
 fn body_length(number: usize) -> usize {
     match number % 16 {
@@ -43,10 +53,10 @@ fn a_writer_that_waits_for_room_laps_its_ring_and_overwrites_nothing() {
     on_every_link(&[2, 4], |member| {
         let (link, other) = (&member.link, member.rank() ^ 1);
         if member.rank() < other {
-            let mut outbox = Outbox::open(link, other).unwrap();
+            let mut outbox = outbox_to(link, other);
             (0..1000).for_each(|n| member.wait(|| try_send(link, &mut outbox, other, n, false)));
         } else {
-            let mut inbox = Inbox::new(other);
+            let mut inbox = inbox_from(other);
             (0..1000).for_each(|number| receive(member, &mut inbox, other, number));
             assert!(inbox.front(link).unwrap().is_none());
         }
@@ -59,7 +69,7 @@ fn a_writer_that_spills_never_waits_and_comes_back_to_a_ring_that_fills() {
     on_every_link(&[1, 3, 4], |member| {
         let (rank, size) = (member.rank(), member.size());
         let (to, from) = ((rank + 1) % size, (rank + size - 1) % size);
-        let (mut outbox, mut inbox) = (Outbox::open(&member.link, to).unwrap(), Inbox::new(from));
+        let (mut outbox, mut inbox) = (outbox_to(&member.link, to), inbox_from(from));
         let mut first = 0;
         for spilt in [1200, 1] {
             let mut send = |number, spill| try_send(&member.link, &mut outbox, to, number, spill);
@@ -78,11 +88,11 @@ fn records_outlive_a_writer_that_has_closed_its_mail() {
     on_every_link(&[2], |member| {
         let link = &member.link;
         if member.rank() == 0 {
-            let mut outbox = Outbox::open(link, 1).unwrap();
+            let mut outbox = outbox_to(link, 1);
             (0..300).for_each(|number| try_send(link, &mut outbox, 1, number, true).unwrap());
         } else {
             member.wait(|| link.departure(0));
-            let mut inbox = Inbox::new(0);
+            let mut inbox = inbox_from(0);
             (0..200).for_each(|number| receive(member, &mut inbox, 0, number));
         }
         link.leave(&Departure::Finished);
@@ -95,7 +105,7 @@ fn records_outlive_a_writer_that_has_closed_its_mail() {
 fn charges_stop_at_the_limit_until_the_reader_credits_them() {
     on_every_link(&[2], |member| {
         let other = 1 - member.rank();
-        let (outbox, inbox) = (Outbox::open(&member.link, other).unwrap(), Inbox::new(other));
+        let (outbox, inbox) = (outbox_to(&member.link, other), inbox_from(other));
         let charge = |member: &Member, bytes| outbox.try_charge(&member.link, bytes);
         assert!(!charge(member, HELD_BYTES + 1) && !charge(member, usize::MAX));
         assert!(charge(member, HELD_BYTES - 1000) && charge(member, 1000) && !charge(member, 0));

@@ -1,12 +1,12 @@
-//! The protocols under loom, which tries every interleaving and every stale read that the memory
-//! model allows. Two models have a line left out, to show that they can fail.
+//! The protocols of single words: the bell, the counter, and the claim on a loan.
 
-use super::atomic::AtomicU32;
-use super::atomic::Ordering::{Acquire, Release};
-use super::{Bell, Claim, Counter, Standing, Status, fence};
+use super::check;
+use crate::platform::AtomicU32;
+use crate::protocol::{Bell, Claim, Counter, Standing, Status, fence};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::thread;
+use std::sync::atomic::Ordering::{Acquire, Release};
 use std::time::Duration;
 
 /// A rank's wait, from the point where it has given up spinning.
@@ -45,16 +45,9 @@ fn spawn<T: 'static>(shared: &Arc<T>, body: impl FnOnce(&T) + 'static) -> thread
     thread::spawn(move || body(&shared))
 }
 
-/// Few preemptions find almost every fault, and keep a model of three threads quick.
-fn bounded(model: impl Fn() + Send + Sync + 'static) {
-    let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(3);
-    builder.check(model);
-}
-
 #[test]
 fn a_sleeper_is_woken_by_each_rank_that_it_awaits_in_turn() {
-    bounded(|| {
+    check(Some(3), || {
         let board = Arc::new(Board::default());
         let ringers = [0, 1].map(|rank| spawn(&board, move |board| board.publish(rank, true)));
         board.await_post(0);
@@ -65,7 +58,7 @@ fn a_sleeper_is_woken_by_each_rank_that_it_awaits_in_turn() {
 
 #[test]
 fn two_threads_of_a_rank_can_await_different_ranks_on_one_bell() {
-    bounded(|| {
+    check(Some(3), || {
         let board = Arc::new(Board::default());
         let sleepers = [0, 1].map(|rank| spawn(&board, move |board| board.await_post(rank)));
         board.publish(0, true);
@@ -77,7 +70,7 @@ fn two_threads_of_a_rank_can_await_different_ranks_on_one_bell() {
 #[test]
 #[should_panic = "missed each other"]
 fn without_the_fence_a_wake_up_is_lost() {
-    loom::model(|| {
+    check(None, || {
         let board: &'static Board = Box::leak(Box::default());
         let ringer = thread::spawn(|| board.publish(0, false));
         let armed = board.bell.arm(Some(0));
@@ -89,7 +82,7 @@ fn without_the_fence_a_wake_up_is_lost() {
 
 #[test]
 fn a_departure_wakes_a_rank_that_awaits_another() {
-    loom::model(|| {
+    check(None, || {
         let shared = Arc::new((Bell::default(), Standing::default()));
         let leaver = spawn(&shared, |(bell, standing)| {
             standing.leave(Status::Failed);
@@ -102,7 +95,7 @@ fn a_departure_wakes_a_rank_that_awaits_another() {
 
 #[test]
 fn a_counter_publishes_its_chunks_and_never_shows_an_old_call() {
-    loom::model(|| {
+    check(None, || {
         let shared = Arc::new((Counter::default(), [UnsafeCell::new(0), UnsafeCell::new(0)]));
         shared.0.set(1, 9);
         let writer = spawn(&shared, |(counter, chunks)| {
@@ -128,7 +121,7 @@ struct Loan {
 
 /// A borrower writes two chunks while the lender leaves and frees the buffer.
 fn lender_leaves(awaits_the_claim: bool) {
-    loom::model(move || {
+    check(None, move || {
         let (lender, claim, buffer) = (Standing::default(), Claim::default(), UnsafeCell::new(0));
         let loan: &'static Loan = Box::leak(Box::new(Loan { lender, claim, buffer }));
         let borrower = thread::spawn(|| {
