@@ -42,11 +42,7 @@ pub(super) fn state_case(link: &Link, call: u64, request: &Request, grievance: O
         fields.map(|field| field[..field.floor_char_boundary(FIELD_BYTES)].replace('\0', " "));
     let (text, post) = (text.join("\0"), Post(link.draft(link.rank(), call, STATEMENT)));
     // SAFETY: the post is this rank's, and has room for seven fields.
-    unsafe {
-        post.set_word(0, text.len() as u64);
-        post.0.add(size_of::<u64>()).copy_from_nonoverlapping(text.as_ptr(), text.len());
-    }
-    link.measure(call, STATEMENT, size_of::<u64>() + text.len());
+    link.measure(call, STATEMENT, unsafe { post.set_text(&text) });
     link.publish(call, STATEMENT, &Vec::from_iter(0..link.size()));
 }
 
@@ -72,7 +68,7 @@ impl Statement {
         // SAFETY: the caller's promise.
         let text = String::from_utf8_lossy(unsafe {
             terms.read(Post(link.draft(rank, call, 0)));
-            std::slice::from_raw_parts(post.0.add(size_of::<u64>()), post.word(0) as usize)
+            post.text()
         });
         let mut fields = text.split('\0').map(str::to_owned);
         let [operation, operator, site, arguments, output, subject, element] =

@@ -21,11 +21,7 @@ pub(super) fn publish(link: &Link, call: u64, index: usize, element: Option<Elem
     let text = element.and_then(|element| element.kind.name()).map_or("", Name::text);
     let post = Post(link.draft(link.rank(), call, index));
     // SAFETY: the post is this rank's, and has room for any name.
-    unsafe {
-        post.set_word(0, text.len() as u64);
-        post.0.add(WORD).copy_from_nonoverlapping(text.as_ptr(), text.len());
-    }
-    link.measure(call, index, WORD + text.len());
+    link.measure(call, index, unsafe { post.set_text(text) });
     link.publish(call, index, &Vec::from_iter(0..link.size()));
 }
 
@@ -35,12 +31,9 @@ pub(super) fn publish(link: &Link, call: u64, index: usize, element: Option<Elem
 ///
 /// Every rank has published its own.
 pub(super) unsafe fn common(link: &Link, call: u64, index: usize) -> Option<Name> {
-    let read = |rank| {
-        let post = Post(link.draft(rank, call, index));
-        // SAFETY: the caller's promise.
-        unsafe { std::slice::from_raw_parts(post.0.add(WORD), post.word(0) as usize) }
-    };
+    // SAFETY: the caller's promise.
+    let read = |rank| unsafe { Post(link.draft(rank, call, index)).text() };
     let mut given = (0..link.size()).map(read).filter(|text| !text.is_empty());
     let first = given.next()?;
-    given.all(|text| text == first).then(|| Name::received(first))
+    given.all(|text| text == first).then(|| Name::received(first))?
 }

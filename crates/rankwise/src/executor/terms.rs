@@ -8,6 +8,7 @@
 //! Merging two ranks' terms gives terms that speak for both, so a post can speak for a block.
 
 use crate::raw::{ElementType, Kind, MAX_DIMENSIONS, Request};
+use rankwise_transport::POST_BYTES;
 
 /// An extent that a receiver leaves to the sender.
 pub(super) const OPEN: usize = usize::MAX;
@@ -115,7 +116,7 @@ impl Form {
 
     #[inline]
     pub fn ndim(&self) -> Option<usize> {
-        (self.ndim != OPEN_NDIM).then_some(self.ndim.into())
+        (usize::from(self.ndim) <= MAX_DIMENSIONS).then_some(self.ndim.into())
     }
 }
 
@@ -140,6 +141,33 @@ impl Post {
     pub unsafe fn set_word(self, index: usize, word: u64) {
         // SAFETY: the caller's promise. Volatile keeps a loop of two or three from becoming a call.
         unsafe { self.0.cast::<u64>().add(index).write_volatile(word) }
+    }
+
+    /// Fills the post with `text`, after its length. Gives the bytes that it then holds.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Post::set_word`].
+    pub unsafe fn set_text(self, text: &str) -> usize {
+        // SAFETY: the caller's promise.
+        unsafe {
+            self.set_word(0, text.len() as u64);
+            self.0.add(WORD).copy_from_nonoverlapping(text.as_ptr(), text.len());
+        }
+        WORD + text.len()
+    }
+
+    /// What [`Post::set_text`] wrote.
+    ///
+    /// # Safety
+    ///
+    /// The post has been published in this call, which outlasts the text.
+    pub unsafe fn text<'a>(self) -> &'a [u8] {
+        // SAFETY: the caller's promise, and the range lies within the post.
+        unsafe {
+            let length = (self.word(0) as usize).min(POST_BYTES - WORD);
+            std::slice::from_raw_parts(self.0.add(WORD), length)
+        }
     }
 
     /// Where `bytes` of data lie after `words` words: in the first cache line if they fit there,

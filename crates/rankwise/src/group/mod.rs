@@ -201,9 +201,13 @@ impl Group {
             Some(how) => drop(self.blame_self(ErrorKind::RankFailed, how)),
             None => self.rank.engine.flush(self),
         }
-        let _ =
-            self.error.set(Error::new(ErrorKind::InvalidArgument, None, "this world is closed"));
-        self.link.leave(&failure.map_or(Departure::Finished, |how| Departure::Failed(how.into())));
+        let departure = failure.map_or(Departure::Finished, |how| Departure::Failed(how.into()));
+        // A call on another thread that finds an error takes its loans to be revoked already.
+        self.error.get_or_init(|| {
+            self.link.leave(&departure);
+            Error::new(ErrorKind::InvalidArgument, None, "this world is closed")
+        });
+        self.link.leave(&departure);
         self.rank.engine.drain(self);
     }
 

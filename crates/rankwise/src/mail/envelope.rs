@@ -17,10 +17,10 @@ struct Label {
     /// Zero for a value.
     kind: u8,
     ndim: u8,
-    /// Whether the data follows in the label.
-    inline: bool,
-    /// Whether an [`Offer`] of the data does.
-    offered: bool,
+    /// Not zero if the data follows in the label.
+    inline: u8,
+    /// Not zero if an [`Offer`] of the data does.
+    offered: u8,
     name_bytes: u32,
     len: u64,
 }
@@ -105,8 +105,8 @@ impl Envelope {
         let (ndim, len) = (shape.len() as u8, shape.first().map_or(0, |&len| len as u64));
         // SAFETY: the caller's promise; labels and bodies are aligned.
         unsafe {
-            let name_bytes = name.len() as u32;
-            let label = Label { tag, size, kind, ndim, inline, offered: false, name_bytes, len };
+            let (inline, name_bytes) = (inline.into(), name.len() as u32);
+            let label = Label { tag, size, kind, ndim, inline, offered: 0, name_bytes, len };
             record.label.cast::<Label>().write(label);
             for (axis, &extent) in shape.iter().enumerate().skip(1) {
                 record.body.cast::<u64>().add(axis).write(extent as u64);
@@ -130,7 +130,7 @@ impl Envelope {
         let offer = Self::data(record, 0, true).cast::<Offer>();
         // SAFETY: the caller's promise; the label has room, and is aligned.
         unsafe {
-            (*record.label.cast::<Label>()).offered = true;
+            (*record.label.cast::<Label>()).offered = 1;
             offer.write(Offer::new(source));
             &*offer
         }
@@ -142,7 +142,7 @@ impl Envelope {
     pub(super) unsafe fn offer<'a>(record: Record) -> Option<&'a Offer> {
         let offer = Self::data(record, 0, true).cast::<Offer>();
         // SAFETY: the caller's promise.
-        unsafe { (*record.label.cast::<Label>()).offered.then(|| &*offer) }
+        unsafe { ((*record.label.cast::<Label>()).offered != 0).then(|| &*offer) }
     }
 
     #[inline]
@@ -153,36 +153,41 @@ impl Envelope {
         }
     }
 
-    /// Reads an envelope, and gives the place and length of the record's data.
+    /// Reads an envelope, and gives the place and length of the record's data. `None` if it does
+    /// not fit its record, which may have crossed a network.
     ///
     /// # Safety
     ///
-    /// [`Envelope::seal`] wrote the record.
+    /// The record can be read.
     #[inline(always)]
-    pub(super) unsafe fn open(from: usize, record: Record) -> (Self, (*const u8, usize)) {
-        // SAFETY: the caller's promise.
+    pub(super) unsafe fn open(from: usize, record: Record) -> Option<(Self, (*const u8, usize))> {
+        // SAFETY: the caller's promise, and any bits are a label.
         let Label { tag, size, kind, ndim, inline, name_bytes, len, .. } =
             unsafe { record.label.cast::<Label>().read() };
-        let shape = match usize::from(ndim) {
-            ndim @ 0..=1 => SmallVec::from_buf_and_len([len as usize, 0, 0, 0], ndim),
-            ndim => {
-                // SAFETY: as above.
+        let (ndim, name_bytes, inline) = (usize::from(ndim), name_bytes as usize, inline != 0);
+        let preamble = preamble(ndim, name_bytes);
+        let rest = record.length.checked_sub(preamble)?;
+        let shape = match ndim {
+            0..=1 => SmallVec::from_buf_and_len([len as usize, 0, 0, 0], ndim),
+            _ => {
+                // SAFETY: the extents lie in the preamble.
                 let later = |axis| unsafe { record.body.cast::<u64>().add(axis).read() };
                 [len].into_iter().chain((1..ndim).map(later)).map(|n| n as usize).collect()
             }
         };
-        let (ndim, name_bytes) = (usize::from(ndim), name_bytes as usize);
         let kind = match kind {
-            // SAFETY: as above.
-            Kind::NAMED => Some(Kind::Named(Name::received(unsafe {
+            // SAFETY: so does the name.
+            Kind::NAMED if name_bytes > 0 => Some(Kind::Named(Name::received(unsafe {
                 std::slice::from_raw_parts(record.body.add(ndim * WORD), name_bytes)
-            }))),
-            code => Kind::from_code(code),
+            })?)),
+            0 => None,
+            code => Some(Kind::from_code(code)?),
         };
         let element = kind.map(|kind| ElementType { kind, size: size as usize });
-        let (envelope, preamble) = (Self { from, tag, element, shape }, preamble(ndim, name_bytes));
-        let length = if inline { envelope.bytes() } else { record.length - preamble };
-        (envelope, (Self::data(record, preamble, inline), length))
+        let envelope = Self { from, tag, element, shape };
+        let (length, most) =
+            if inline { (envelope.bytes(), INLINE) } else { (rest, envelope.bytes()) };
+        (length <= most).then_some((envelope, (Self::data(record, preamble, inline), length)))
     }
 }
 

@@ -94,8 +94,10 @@ impl Group {
             }
             std::hint::spin_loop();
         };
-        // SAFETY: the queue is between messages, so `Envelope::seal` wrote this record.
-        let (envelope, (data, length)) = unsafe { Envelope::open(from, record) };
+        // SAFETY: it is at the front of its queue.
+        let Some((envelope, (data, length))) = (unsafe { Envelope::open(from, record) }) else {
+            return false;
+        };
         let wanted = envelope.tag == tag
             && (envelope.element == *element || (envelope.element.is_some() && output.is_open()));
         let element = envelope.element.unwrap_or(BYTE);

@@ -72,8 +72,9 @@ impl Incoming {
             return Ok(false);
         };
         let (start, length) = self.first.take().unwrap_or((record.body, record.length));
+        let left = self.left.checked_sub(length).ok_or_else(|| garbled(link))?;
         take(start, length)?;
-        self.left -= length;
+        self.left = left;
         self.inbox.pop(link, record);
         Ok(true)
     }
@@ -123,6 +124,12 @@ fn no_room(link: &Link, cause: &dyn std::error::Error) -> Error {
     Error::new(ErrorKind::Resources, Some(link.rank()), text)
 }
 
+#[cold]
+fn garbled(link: &Link) -> Error {
+    let text = format!("rank {} got a message that was damaged on its way", link.rank());
+    Error::new(ErrorKind::RankFailed, None, text)
+}
+
 /// A rank's messages in one group.
 #[derive(Default)]
 pub(crate) struct Office {
@@ -148,7 +155,8 @@ impl Office {
     fn open(&mut self, link: &Link) {
         if self.incoming.is_empty() {
             let incoming = |from| Incoming {
-                inbox: Inbox::new(from),
+                // SAFETY: a member has one office, which does this once.
+                inbox: unsafe { Inbox::new(from) },
                 front: Front::Closed,
                 opened: 0,
                 left: 0,
@@ -218,8 +226,9 @@ impl Office {
                 else {
                     return Ok(false);
                 };
-                // SAFETY: the first record of every message was written by `Envelope::seal`.
-                let (envelope, first) = unsafe { Envelope::open(from, record) };
+                // SAFETY: it is at the front of its queue.
+                let opened = unsafe { Envelope::open(from, record) };
+                let (envelope, first) = opened.ok_or_else(|| garbled(link))?;
                 (incoming.left, incoming.first) = (envelope.bytes(), Some(first));
                 incoming.opened += 1;
                 let wanted = self.wishes.iter().position(|(_, wish)| wish.fits(&envelope));

@@ -39,9 +39,9 @@ impl Name {
         })
     }
 
-    /// The name whose [`text`](Name::text) a peer has sent.
-    pub(crate) fn received(text: &[u8]) -> Self {
-        Self::new(&String::from_utf8_lossy(text)).expect("the peer had it as a name")
+    /// The name whose [`text`](Name::text) a peer has sent, if it is one.
+    pub(crate) fn received(text: &[u8]) -> Option<Self> {
+        Self::new(str::from_utf8(text).ok()?)
     }
 
     /// What it was made from.

@@ -40,6 +40,13 @@ pub(super) struct Header {
 }
 
 impl Header {
+    /// Whether it counts no more rows than the tables have.
+    pub fn is_sound(&self) -> bool {
+        let used = [self.kept, self.sites, self.waits, self.slots, self.text];
+        let room = [EVENTS / 2, SITES, WAITS, SLOTS, TEXT_BYTES];
+        used.into_iter().zip(room).all(|(used, room)| used as usize <= room)
+    }
+
     /// The row that holds the event with this number.
     #[inline]
     pub fn row(&self, event: u64) -> usize {

@@ -4,6 +4,7 @@ use super::Author;
 use super::layout::{Event, Header, Pages, Text, Totals, Wait};
 use crate::job::{Job, MemoryFile};
 use bytemuck::Pod;
+use std::collections::HashSet;
 use std::io;
 use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -52,17 +53,25 @@ pub struct CallSite {
 impl Job {
     /// What the ranks have recorded. Call it once their processes are gone.
     pub fn records(&self) -> io::Result<Records> {
-        let (file, mut ranks) = (self.file(), Vec::new());
+        let (file, mut ranks, mut visited) = (self.file(), Vec::new(), HashSet::new());
         let mut offset = file.directory().newest.load(Acquire);
         while offset != 0 {
             let journal = Reader { file, offset };
             let header: Header = journal.table(offset_of!(Pages, header), 1)?[0];
+            if !(header.is_sound() && visited.insert(offset)) {
+                return Err(overwritten());
+            }
             ranks.push(journal.record(&header)?);
             offset = header.previous;
         }
         ranks.sort_by_key(|record| record.author);
         Ok(Records { ranks, missing: file.directory().missing.load(Relaxed) as usize })
     }
+}
+
+/// A journal lies in its rank's own memory, where a stray write can reach it.
+fn overwritten() -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, "a rank has overwritten its own records")
 }
 
 struct Reader<'a> {
@@ -73,7 +82,8 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn table<T: Pod>(&self, start: usize, rows: u32) -> io::Result<Vec<T>> {
         let mut table = vec![T::zeroed(); rows as usize];
-        self.file.read(self.offset + start as u64, bytemuck::cast_slice_mut(&mut table))?;
+        self.file
+            .read(self.offset.saturating_add(start as u64), bytemuck::cast_slice_mut(&mut table))?;
         Ok(table)
     }
 
@@ -91,7 +101,7 @@ impl Reader<'_> {
         let sites = self.table(offset_of!(Pages, sites), header.sites)?;
         let mut sites = Vec::from_iter(sites.into_iter().map(site));
         for Wait { site, rank, time } in self.table(offset_of!(Pages, waits), header.waits)? {
-            sites[site as usize].waits.push((rank, time));
+            sites.get_mut(site as usize).ok_or_else(overwritten)?.waits.push((rank, time));
         }
 
         let rows = header.events.min(2 * u64::from(header.kept) + 1);

@@ -48,7 +48,7 @@ impl Terms {
         let kind = match words.next()? as u8 {
             Kind::NAMED => {
                 let name = words.by_ref().map(|byte| byte as u8).take_while(|&byte| byte != 0);
-                Kind::Named(Name::received(&Vec::from_iter(name)))
+                Kind::Named(Name::received(&Vec::from_iter(name))?)
             }
             code => Kind::from_code(code)?,
         };
