@@ -129,7 +129,7 @@ pub(super) fn innermost(
     }
     if let Some(address) = Address::chosen(variables)? {
         // Processes that need this may see different launchers, or be in different containers.
-        place.job = address.ports()[0].to_string();
+        place.job = address.job();
         place.on_one_host = address.is_loopback();
         place.way = Way::Tcp(address);
     }

@@ -58,6 +58,17 @@ impl Address {
         Self::new(host, digest.chunks(2).take(CANDIDATES).map(port).collect())
     }
 
+    /// A name for the job that meets here. Hosts may know rank 0's by different names, so that is no
+    /// part of it; but a further loopback address is there to keep jobs apart.
+    pub fn job(&self) -> String {
+        match self.loopback {
+            Some(IpAddr::V4(own)) if own != Ipv4Addr::LOCALHOST => {
+                format!("{own}:{}", self.ports[0])
+            }
+            _ => self.ports[0].to_string(),
+        }
+    }
+
     pub fn open_to_other_hosts(&mut self) {
         self.loopback = None;
     }
