@@ -13,7 +13,7 @@ use std::thread::available_parallelism;
 
 use anyhow::{Result, ensure};
 use clap::Parser;
-use rankwise::ndarray::{Array2, Zip, s};
+use rankwise::ndarray::{Array2, azip, s};
 use rankwise::{Axis, World, op, partition};
 
 /// Solves Poisson's equation by conjugate gradients.
@@ -78,20 +78,34 @@ fn solve(world: &World, b: Array2<f64>) -> rankwise::Result<(Array2<f64>, usize)
     let (enough, mut iterations) = (square * TOLERANCE * TOLERANCE, 0);
     while square > enough {
         swap_borders(world, &mut bordered)?;
-        Zip::from(&mut product).and(bordered.windows((3, 3))).for_each(|product, p| {
-            *product = 4.0 * p[[1, 1]] - p[[0, 1]] - p[[2, 1]] - p[[1, 0]] - p[[1, 2]];
-        });
+        apply_stencil(&bordered, &mut product);
         let mut direction = bordered.slice_mut(inside);
         let alpha = square / world.exact_dot(&direction, &product)?;
-        u.scaled_add(alpha, &direction);
         residual.scaled_add(-alpha, &product);
 
         let next = world.exact_dot(&residual, &residual)?;
         let beta = next / square;
-        direction.zip_mut_with(&residual, |p, r| *p = r + beta * *p);
+        azip!((u in &mut u, p in &mut direction, r in &residual) {
+            *u += alpha * *p;
+            *p = r + beta * *p;
+        });
         (square, iterations) = (next, iterations + 1);
     }
     Ok((u, iterations))
+}
+
+/// Sets `product` to `A p`, given `p` within its border.
+fn apply_stencil(bordered: &Array2<f64>, product: &mut Array2<f64>) {
+    let (rows, columns) = product.dim();
+    let shifted = |i: usize, j: usize| bordered.slice(s![i..i + rows, j..j + columns]);
+    azip!((
+        product in product,
+        p in shifted(1, 1),
+        above in shifted(0, 1),
+        below in shifted(2, 1),
+        left in shifted(1, 0),
+        right in shifted(1, 2),
+    ) *product = 4.0 * p - above - below - left - right);
 }
 
 /// Fills the first and last rows from the neighbours. A send does not wait for its receive, so every

@@ -3,8 +3,10 @@
 //! Ties and empty clusters are settled as in scikit-learn's `KMeans(algorithm="lloyd", tol=0)`.
 //! The sums are exact, so the result has the same bits on any number of ranks.
 
-use rankwise::exact::Accumulator;
-use rankwise::ndarray::{Array2, ArrayView1, ArrayView2, Zip};
+use std::borrow::Cow;
+
+use rankwise::exact::sums_by_label;
+use rankwise::ndarray::{Array2, ArrayView2};
 use rankwise::{Axis, Result, World, op};
 
 /// The state of all the ranks after the points have been assigned to centres.
@@ -36,12 +38,10 @@ pub fn fit(
     mut on_step: impl FnMut(Step),
 ) -> Result<Fit> {
     let k = centres.nrows();
-    let mut previous = vec![usize::MAX; points.nrows()];
+    let (mut labels, mut distances) = (vec![usize::MAX; points.nrows()], vec![0.0; points.nrows()]);
     let mut iteration = 0;
     loop {
-        let (labels, distances): (Vec<_>, Vec<_>) =
-            points.rows().into_iter().map(|point| nearest(point, &centres)).unzip();
-        let moved = labels.iter().zip(&previous).filter(|(new, old)| new != old).count();
+        let moved = assign(points, &centres, &mut labels, &mut distances);
         let step = Step {
             iteration,
             moved: world.all_reduce(&moved, op::Sum)?,
@@ -55,28 +55,46 @@ pub fn fit(
             return Ok(Fit { labels, centres, sizes, last_step: step });
         }
 
-        let mut members = labels.clone();
+        let mut members = Cow::from(&labels);
         if sizes.contains(&0) {
-            fill_empty_clusters(world, &sizes, &mut members, distances)?;
+            fill_empty_clusters(world, &sizes, members.to_mut(), &mut distances)?;
             sizes = cluster_sizes(world, &members, k)?;
         }
-        let sums = cluster_sums(world, points, &members, k)?;
+        let mut sums = sums_by_label(&points, &members, k);
+        world.exact_merge(&mut sums)?;
         centres = Array2::from_shape_fn(sums.dim(), |(cluster, axis)| match sizes[cluster] {
             // A cluster that is still empty has no mean, and sits out the next assignment.
             0 => f64::INFINITY,
             size => sums[[cluster, axis]].divided(size as u64),
         });
-        previous = labels;
         iteration += 1;
     }
 }
 
-/// The centre nearest to `point`, and the square of its distance. A tie goes to the first.
-fn nearest(point: ArrayView1<f64>, centres: &Array2<f64>) -> (usize, f64) {
-    let distance =
-        |centre| Zip::from(point).and(centre).fold(0.0, |d, x, c: &f64| d + (x - c).powi(2));
-    let distances = centres.rows().into_iter().map(distance).enumerate();
-    distances.min_by(|a, b| a.1.total_cmp(&b.1)).expect("there is at least one centre")
+/// Finds each point's nearest centre and the square of its distance. Gives how many labels changed.
+fn assign(
+    points: ArrayView2<f64>,
+    centres: &Array2<f64>,
+    labels: &mut [usize],
+    distances: &mut [f64],
+) -> usize {
+    let (points, centres) = (points.as_standard_layout(), centres.as_standard_layout());
+    let [points, centres] = [&points, &centres]
+        .map(|matrix| matrix.as_slice().expect("it has no gaps").chunks_exact(matrix.ncols()));
+    let mut moved = 0;
+    for ((point, label), distance) in points.zip(labels).zip(distances) {
+        let previous = *label;
+        (*label, *distance) = nearest(point, centres.clone());
+        moved += usize::from(*label != previous);
+    }
+    moved
+}
+
+/// A tie goes to the first.
+fn nearest<'a>(point: &[f64], centres: impl Iterator<Item = &'a [f64]>) -> (usize, f64) {
+    let distance = |centre: &[f64]| point.iter().zip(centre).map(|(x, c)| (x - c).powi(2)).sum();
+    let candidates = centres.map(distance).enumerate();
+    candidates.fold((0, f64::INFINITY), |best, next| if next.1 < best.1 { next } else { best })
 }
 
 /// The number of points in each cluster, on all the ranks.
@@ -88,30 +106,15 @@ fn cluster_sizes(world: &World, labels: &[usize], k: usize) -> Result<Vec<usize>
     world.all_reduce(&sizes, op::Sum)
 }
 
-/// The sum of the points in each cluster, on all the ranks.
-fn cluster_sums(
-    world: &World,
-    points: ArrayView2<f64>,
-    labels: &[usize],
-    k: usize,
-) -> Result<Array2<Accumulator>> {
-    let mut sums = Array2::<Accumulator>::default((k, points.ncols()));
-    for (point, &label) in points.rows().into_iter().zip(labels) {
-        sums.row_mut(label).zip_mut_with(&point, |sum, x| *sum += x);
-    }
-    world.exact_merge(&mut sums)?;
-    Ok(sums)
-}
-
 /// Gives each empty cluster in turn the point that lies farthest from its centre, on any rank.
 fn fill_empty_clusters(
     world: &World,
     sizes: &[usize],
     labels: &mut [usize],
-    mut distances: Vec<f64>,
+    distances: &mut [f64],
 ) -> Result<()> {
     for cluster in (0..sizes.len()).filter(|&cluster| sizes[cluster] == 0) {
-        let (point, distance) = farthest(&distances);
+        let (point, distance) = farthest(distances);
         let (owner, distance) = farthest(&world.all_gather(&[distance], Axis(0))?);
         if distance == 0.0 {
             break; // There are more clusters than distinct points.

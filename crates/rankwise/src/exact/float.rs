@@ -1,9 +1,9 @@
 //! The two floating-point types, and the way from generic code into this crate's compiled loops.
 
-use ndarray::{ArrayViewD, ArrayViewMutD, Axis};
+use ndarray::{ArrayView2, ArrayViewD, ArrayViewMut2, ArrayViewMutD, Axis};
 
 use super::term::{Product, Single};
-use super::{Accumulator, axis, gather, stream};
+use super::{Accumulator, axis, gather, labels, stream};
 
 /// `f32` or `f64`. The trait is sealed.
 pub trait Float: Sealed {}
@@ -28,6 +28,7 @@ pub trait Sealed: crate::Element + bytemuck::Pod + Into<f64> {
     fn add_slice_products(total: &mut Accumulator, x: &[Self], y: &[Self]);
     fn add_view_products(total: &mut Accumulator, x: ArrayViewD<Self>, y: ArrayViewD<Self>);
     fn add_along(totals: ArrayViewMutD<Accumulator>, x: ArrayViewD<Self>, axis: Axis);
+    fn add_by_label(totals: ArrayViewMut2<Accumulator>, x: ArrayView2<Self>, labels: &[usize]);
 }
 
 macro_rules! impl_float {
@@ -69,6 +70,10 @@ macro_rules! impl_float {
 
             fn add_along(totals: ArrayViewMutD<Accumulator>, x: ArrayViewD<Self>, axis: Axis) {
                 axis::add_views(totals, x, axis);
+            }
+
+            fn add_by_label(totals: ArrayViewMut2<Accumulator>, x: ArrayView2<Self>, of: &[usize]) {
+                labels::add(totals, x, of);
             }
         }
     };

@@ -236,7 +236,7 @@ fn extract<K: Term, const LEVELS: usize>(
 }
 
 #[inline(always)]
-fn add_pieces<const LEVELS: usize>(sums: &mut [u64; LEVELS], pieces: [u64; LEVELS]) {
+pub(super) fn add_pieces<const LEVELS: usize>(sums: &mut [u64; LEVELS], pieces: [u64; LEVELS]) {
     for level in 0..LEVELS {
         sums[level] = sums[level].wrapping_add(pieces[level]);
     }

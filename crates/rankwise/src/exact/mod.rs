@@ -1,8 +1,8 @@
 //! Sums and dot products with no rounding error until the end.
 //!
 //! An [`Accumulator`] holds the true total of its terms, so the result has the same bits however
-//! the terms are ordered, split or merged, and on every processor. [`sums_along`] and
-//! [`complex_sum`] fill several accumulators in one pass over an array.
+//! the terms are ordered, split or merged, and on every processor. [`sums_along`],
+//! [`sums_by_label`] and [`complex_sum`] fill several accumulators in one pass over an array.
 //! [`World::exact_merge`](crate::World::exact_merge) merges accumulators across ranks, and
 //! [`World::exact_sum`](crate::World::exact_sum) and its kin do all the steps in one call.
 //!
@@ -20,6 +20,7 @@ mod columns;
 mod float;
 mod gather;
 mod grid;
+mod labels;
 mod limbs;
 mod number;
 mod round;
@@ -30,5 +31,6 @@ pub(crate) mod wire;
 pub use accumulator::Accumulator;
 pub use axis::{add_along, complex_sum, sums_along};
 pub use float::Float;
+pub use labels::sums_by_label;
 pub use number::Number;
 pub(crate) use number::Parts;

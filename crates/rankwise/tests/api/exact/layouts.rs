@@ -1,8 +1,8 @@
 //! Arrays of every layout, whole and along an axis.
 
-use ndarray::{Array2, ArrayD, ArrayRef, Axis, IxDyn, Slice, array};
+use ndarray::{Array2, ArrayD, ArrayRef, Axis, Ix2, IxDyn, Slice, array};
 use num_complex::Complex;
-use rankwise::exact::{Accumulator, Float, add_along, complex_sum, sums_along};
+use rankwise::exact::{Accumulator, Float, add_along, complex_sum, sums_along, sums_by_label};
 
 use super::data::Random;
 use super::oracle::{Oracle, power_of_two};
@@ -142,6 +142,39 @@ fn rows_dealt_out_give_the_sums_of_the_whole() {
     for (total, column) in totals.iter().zip(x.columns()) {
         Oracle::sum(column.iter().copied()).check(total, "257 rows at a time");
     }
+}
+
+fn check_by_label<T: Float>(random: &mut Random, x: ArrayD<T>, count: usize) {
+    let (case, x) = (describe(&x), x.into_dimensionality::<Ix2>().unwrap());
+    // The last label has no rows, and the first has most.
+    let labels =
+        Vec::from_iter((0..x.nrows()).map(|_| random.below(2 * count).saturating_sub(count)));
+    for ((label, column), total) in sums_by_label(&x, &labels, count + 1).indexed_iter() {
+        let terms = x.column(column).into_iter().zip(&labels).filter(|term| *term.1 == label);
+        Oracle::sum(terms.map(|term| *term.0)).check(total, &case);
+    }
+}
+
+#[test]
+fn rows_go_to_the_totals_of_their_labels() {
+    let random = &mut Random(14);
+    for shape in [[0, 2], [9, 0], [3, 3], [70, 17], [700, 1], [4500, 3]].repeat(8) {
+        let count = random.pick(&[1, 5, 30]);
+        let x = any_layout(random, &shape, Random::values);
+        check_by_label(random, x, count);
+        let x = any_layout(random, &shape, Random::singles);
+        check_by_label(random, x, count);
+    }
+    // The small column uses up the precision to spare, as above.
+    let mut x = Array2::from(vec![[2f64.next_down(), power_of_two(-50), -0.0, -0.0]; 5000]);
+    x[[4000, 3]] = 0.0;
+    [1, 3].into_iter().for_each(|count| check_by_label(random, x.clone().into_dyn(), count));
+}
+
+#[test]
+#[should_panic(expected = "row 1 has label 2, which is not below 2")]
+fn a_label_must_be_in_range() {
+    sums_by_label(&array![[1.0], [2.0]], &[1, 2], 2);
 }
 
 #[test]
