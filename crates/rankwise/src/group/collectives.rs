@@ -5,11 +5,12 @@ use super::exclusive::Taken;
 use crate::executor::{Attempt, Call, Member, attempt};
 use crate::observe::Facts;
 use crate::raw::{Operation, Request, Site, Tuning};
-use crate::waiting::{ENQUIRY, Lane, Progress, Task, wait};
+use crate::waiting::{ENQUIRY, Lane, Outset, Progress, Task, wait};
 use crate::{Error, ErrorKind, Result};
 use rankwise_plan::Route;
 use rankwise_transport::Needs;
 use std::ops::{DerefMut, Range};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::time::Duration;
 
@@ -162,6 +163,37 @@ impl Queued {
         let (ticket, request) =
             (group.queued.fetch_add(1, AcqRel), Box::into_raw(Box::new(request)));
         Self { group, ticket, started: group.recorded_time(), running: None, request }
+    }
+
+    /// Tries the express, if the call's turn has come and it waits only for peers that have cores of
+    /// their own.
+    #[inline]
+    pub fn begin(&mut self) -> Outset {
+        let (group, link) = (self.group, &self.group.link);
+        if !link.host().allows_background() || link.host().is_crowded() || link.spans_hosts() {
+            return Outset::Slow;
+        }
+        let is_next = group.served.load(Acquire) == self.ticket && self.started.is_none();
+        let member = is_next.then(|| group.member.try_take()).flatten();
+        let Some(mut member) = member.filter(|_| group.check().is_ok()) else {
+            return Outset::Promising;
+        };
+        // SAFETY: this is the only reference to the request, and it ends before the request does.
+        let request = unsafe { &mut *self.request };
+        // SAFETY: the promise made to `new`.
+        match catch_unwind(AssertUnwindSafe(|| unsafe { attempt(link, &mut member, request) })) {
+            Ok(Attempt::Done) => Outset::Done,
+            Ok(Attempt::Declined) => Outset::Promising,
+            Ok(Attempt::Begun) => {
+                let call = Call::resume(link, &mut member, request);
+                self.running = Some(Running { group, call, member });
+                Outset::Promising
+            }
+            Err(_) => {
+                group.fail(group.own_panic().in_call(link.completed(link.rank()) + 1));
+                Outset::Slow
+            }
+        }
     }
 
     fn request(&self) -> &Request<'static> {

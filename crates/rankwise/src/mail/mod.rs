@@ -10,6 +10,7 @@ mod envelope;
 mod express;
 mod receive;
 mod send;
+mod wishes;
 
 use crate::{Error, ErrorKind, Result};
 pub use envelope::Envelope;
@@ -17,6 +18,7 @@ use rankwise_transport::{Inbox, Link, Outbox};
 pub(crate) use receive::{Probe, Receive};
 pub(crate) use send::Send;
 use std::collections::{BTreeMap, VecDeque};
+use wishes::{Wish, Wishes};
 
 /// A message whose envelope has been read.
 struct Letter {
@@ -27,27 +29,14 @@ struct Letter {
     held: Vec<u8>,
 }
 
-/// What a receive or a probe is looking for.
-#[derive(Clone, Copy)]
-struct Wish {
-    from: Option<usize>,
-    tag: u32,
-}
-
-impl Wish {
-    fn fits(self, envelope: &Envelope) -> bool {
-        self.tag == envelope.tag && self.from.is_none_or(|from| from == envelope.from)
-    }
-}
-
 /// What is being done with the message at the front of a queue.
 enum Front {
     /// The next record, when it comes, is an envelope.
     Closed,
     /// No receive wants it yet.
     Unwanted(Letter),
-    /// A receive is reading it.
-    Taken,
+    /// It has been given to the receive with this number.
+    Taken(u64),
 }
 
 struct Incoming {
@@ -138,8 +127,7 @@ pub(crate) struct Office {
     outgoing: Vec<Outgoing>,
     /// Whole messages that no receive has wanted yet, by tag and sender.
     unwanted: BTreeMap<(u32, usize), VecDeque<Letter>>,
-    /// The receives that have no message yet, oldest first.
-    wishes: VecDeque<(u64, Wish)>,
+    wishes: Wishes,
     /// Messages that have been given to a receive which has yet to notice.
     assigned: Vec<(u64, Letter)>,
     receives: u64,
@@ -185,6 +173,14 @@ impl Office {
         self.senders(wish).any(|from| matches!(self.incoming[from].inbox.front(link), Ok(Some(_))))
     }
 
+    /// The receives that have been given a message which is in one of those senders' queues.
+    fn takers(&self, wish: Wish) -> impl Iterator<Item = u64> {
+        self.senders(wish).filter_map(|from| match self.incoming[from].front {
+            Front::Taken(receive) => Some(receive),
+            _ => None,
+        })
+    }
+
     /// The first message that has been opened, is not a receive's, and fits `wish`.
     fn find(&self, wish: Wish) -> Option<&Letter> {
         self.senders(wish).find_map(|from| {
@@ -198,7 +194,7 @@ impl Office {
 
     /// Takes what [`Office::find`] finds. If it is not whole, the rest is at the front of its queue.
     #[inline]
-    fn take(&mut self, wish: Wish) -> Option<(Letter, bool)> {
+    fn take(&mut self, wish: Wish, receive: u64) -> Option<(Letter, bool)> {
         let from = self.find(wish)?.envelope.from;
         if let Some(letters) = self.unwanted.get_mut(&(wish.tag, from)) {
             let letter = letters.pop_front();
@@ -207,7 +203,7 @@ impl Office {
             }
             return letter.map(|letter| (letter, true));
         }
-        match std::mem::replace(&mut self.incoming[from].front, Front::Taken) {
+        match std::mem::replace(&mut self.incoming[from].front, Front::Taken(receive)) {
             Front::Unwanted(letter) => Some((letter, false)),
             _ => unreachable!("it was just found"),
         }
@@ -218,7 +214,7 @@ impl Office {
     fn pump(&mut self, link: &Link, from: usize) -> Result<bool> {
         let incoming = &mut self.incoming[from];
         match &incoming.front {
-            Front::Taken => Ok(false),
+            Front::Taken(_) => Ok(false),
             Front::Unwanted(_) => self.set_aside(link, from),
             Front::Closed => {
                 let Some(record) =
@@ -231,12 +227,11 @@ impl Office {
                 let (envelope, first) = opened.ok_or_else(|| garbled(link))?;
                 (incoming.left, incoming.first) = (envelope.bytes(), Some(first));
                 incoming.opened += 1;
-                let wanted = self.wishes.iter().position(|(_, wish)| wish.fits(&envelope));
                 let letter = Letter { envelope, number: incoming.opened, held: Vec::new() };
-                incoming.front = match wanted.and_then(|index| self.wishes.remove(index)) {
-                    Some((receive, _)) => {
+                incoming.front = match self.wishes.grant(&letter.envelope) {
+                    Some(receive) => {
                         self.assigned.push((receive, letter));
-                        Front::Taken
+                        Front::Taken(receive)
                     }
                     None => Front::Unwanted(letter),
                 };

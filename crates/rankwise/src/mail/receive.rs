@@ -5,7 +5,7 @@ use super::{Envelope, Front, Letter, Office, Wish, is_in_this_process};
 use crate::executor::{Layout, Port};
 use crate::group::Group;
 use crate::raw::{Destination, ElementType, Kind, Site};
-use crate::waiting::{ENQUIRY, Progress, Task};
+use crate::waiting::{ENQUIRY, Lane, Progress, Task};
 use crate::{Error, ErrorKind, Result};
 use rankwise_transport::{Departure, Needs};
 use std::time::Duration;
@@ -85,8 +85,8 @@ impl<'a> Search<'a> {
 }
 
 enum Stage {
-    /// It is among the office's wishes, or has been assigned a message, under this number.
-    Wishing(u64),
+    /// It is among the office's wishes, or has been assigned a message.
+    Wishing,
     /// It has taken a message that was there already, whole or not.
     Found(Letter, bool),
     /// The rest of the message is at the front of its queue.
@@ -102,6 +102,8 @@ pub(crate) struct Receive<'a> {
     output: Destination<'a>,
     /// `None` for a value.
     element: Option<ElementType>,
+    /// Its place among the group's receives.
+    number: u64,
     stage: Stage,
     owes_wake: bool,
 }
@@ -123,16 +125,16 @@ impl<'a> Receive<'a> {
         let (search, mut office) =
             (Search::new(group, from, tag, "receive", site)?, group.office());
         office.open(&group.link);
-        let stage = match office.take(search.wish) {
+        office.receives += 1;
+        let number = office.receives;
+        let stage = match office.take(search.wish, number) {
             Some((letter, whole)) => Stage::Found(letter, whole),
             None => {
-                let number = office.receives;
-                office.receives += 1;
-                office.wishes.push_back((number, search.wish));
-                Stage::Wishing(number)
+                office.wishes.add(search.wish, number);
+                Stage::Wishing
             }
         };
-        Ok(Self { search, output, element, stage, owes_wake: false })
+        Ok(Self { search, output, element, number, stage, owes_wake: false })
     }
 
     /// The rank whose message this has received.
@@ -147,10 +149,8 @@ impl<'a> Receive<'a> {
 
     /// Takes the receive back, unless it has been given a message.
     pub fn withdraw(&mut self) -> bool {
-        let Stage::Wishing(number) = self.stage else { return false };
-        let mut office = self.search.group.office();
-        let index = office.wishes.iter().position(|wish| wish.0 == number);
-        index.and_then(|index| office.wishes.remove(index)).is_some()
+        self.is_unserved()
+            && self.search.group.office().wishes.remove(self.search.wish, self.number)
     }
 
     #[cold]
@@ -220,8 +220,8 @@ impl<'a> Receive<'a> {
 
     /// Looks for the message that this receive has been or can be given.
     #[inline]
-    fn seek(&mut self, office: &mut Office, number: u64) -> Result<bool> {
-        let link = &self.search.group.link;
+    fn seek(&mut self, office: &mut Office) -> Result<bool> {
+        let (link, number) = (&self.search.group.link, self.number);
         let mine =
             |office: &Office| office.assigned.iter().position(|(receive, _)| *receive == number);
         let moved = mine(office).is_some() || office.pump_for(link, self.search.wish)?;
@@ -269,7 +269,7 @@ impl Task for Receive<'_> {
         let (group, link) = (self.search.group, &self.search.group.link);
         let (mut office, mut moved) = (group.office(), false);
         match self.stage {
-            Stage::Wishing(number) => moved = self.seek(&mut office, number)?,
+            Stage::Wishing => moved = self.seek(&mut office)?,
             Stage::Found(..) => {
                 if let Stage::Found(letter, whole) = std::mem::replace(&mut self.stage, Stage::Done)
                 {
@@ -326,11 +326,11 @@ impl Task for Receive<'_> {
 
     /// A message that has begun to arrive is being sent.
     fn needs(&self) -> Option<Needs> {
-        matches!(self.stage, Stage::Wishing(_)).then(|| self.search.needs())
+        self.is_unserved().then(|| self.search.needs())
     }
 
     fn is_unserved(&self) -> bool {
-        matches!(self.stage, Stage::Wishing(_))
+        matches!(self.stage, Stage::Wishing)
     }
 
     fn describe(&self) -> String {
@@ -339,6 +339,15 @@ impl Task for Receive<'_> {
 
     fn abandon(&mut self, error: Error) -> Error {
         self.search.group.fail(error)
+    }
+
+    fn place(&self) -> Option<(Lane, u64)> {
+        Some((Lane::Receives(self.search.wish.from), self.number))
+    }
+
+    /// A receive that is looking for its message hands out those that it finds for others.
+    fn overtakers(&self) -> Option<Vec<u64>> {
+        self.is_unserved().then(|| self.search.group.office().takers(self.search.wish).collect())
     }
 }
 

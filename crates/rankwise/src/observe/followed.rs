@@ -85,6 +85,10 @@ impl<K: Task, T: BorrowMut<K>> Task for Followed<'_, K, T> {
     fn place(&self) -> Option<(Lane, u64)> {
         self.task.borrow().place()
     }
+
+    fn overtakers(&self) -> Option<Vec<u64>> {
+        self.task.borrow().overtakers()
+    }
 }
 
 impl Group {

@@ -26,7 +26,6 @@ pub(crate) struct Engine {
     jobs: Mutex<Jobs>,
     /// New jobs go here first, so that starting one does not wait for a turn of all the others.
     arrivals: Mutex<Vec<(Key, Entry)>>,
-    started: AtomicU64,
     moves: AtomicU64,
     /// The threads that run the jobs in place of the progress thread.
     helpers: AtomicUsize,
@@ -40,7 +39,6 @@ impl Engine {
             endpoint: Arc::clone(endpoint),
             jobs: Mutex::default(),
             arrivals: Mutex::default(),
-            started: AtomicU64::new(0),
             moves: AtomicU64::new(0),
             helpers: AtomicUsize::new(0),
             thread: Mutex::default(),
@@ -72,16 +70,21 @@ impl Engine {
         self.endpoint.rouse();
     }
 
-    /// Takes on a job, and gives the key by which to wait for it.
-    pub fn start(self: &Arc<Self>, group: Arc<Group>, mut job: Box<dyn Job>) -> Key {
-        let alone = || (Lane::Alone(self.started.fetch_add(1, Relaxed)), 0);
-        let (lane, place) = job.task().place().unwrap_or_else(alone);
+    /// Takes on a job, and gives the key by which to wait for it. If it `may_linger`, it is a collective
+    /// whose peers tend to arrive together, and worth going on with for as long as a hand-over takes.
+    pub fn start(
+        self: &Arc<Self>,
+        group: Arc<Group>,
+        mut job: Box<dyn Job>,
+        may_linger: bool,
+    ) -> Key {
+        let (lane, place) = job.task().place().expect("a job is in a queue");
         let key = Key::new(&group, lane, place);
         self.moves.fetch_add(1, Relaxed);
         let mut entry = Entry { job, group, obstacle: None, stuck_since: None };
         let mut steps = std::iter::repeat_with(|| entry.advance()).take(FIRST_STEPS);
         let mut last = steps.find(|step| !matches!(step, Ok(Progress::Moved)));
-        if matches!(last, None | Some(Ok(Progress::Stuck))) && self.may_end_soon(lane, &entry) {
+        if matches!(last, None | Some(Ok(Progress::Stuck))) && may_linger && self.seems_idle() {
             let start = Instant::now();
             let mut steps = std::iter::repeat_with(|| entry.advance());
             last = steps.find(|step| {
@@ -107,15 +110,8 @@ impl Engine {
         key
     }
 
-    /// Whether a new job is a collective that waits only for peers which have cores of their own.
-    /// They tend to arrive together, so it is worth going on with it for as long as a hand-over takes.
-    fn may_end_soon(&self, lane: Lane, entry: &Entry) -> bool {
-        let host = self.endpoint.host();
-        matches!(lane, Lane::Collectives)
-            && host.allows_background()
-            && !(host.is_crowded() || entry.group.link.spans_hosts())
-            && self.jobs.try_lock().is_ok_and(|jobs| jobs.is_empty())
-            && lock(&self.arrivals).is_empty()
+    fn seems_idle(&self) -> bool {
+        self.jobs.try_lock().is_ok_and(|jobs| jobs.is_empty()) && lock(&self.arrivals).is_empty()
     }
 
     fn ensure_thread(self: &Arc<Self>) -> Result<()> {
@@ -165,13 +161,15 @@ impl Engine {
         }
     }
 
-    /// Gives the job's queue one step, for a thread that only passes by. With no progress
+    /// Gives the job, or the one that it is behind, one step, for a thread that only passes by. With no progress
     /// thread, nothing else would move the other queues, so they get one too.
     pub fn poke(&self, key: Key) {
-        let keys = if self.endpoint.host().allows_background() { key.queue() } else { Key::ALL };
-        self.poll(&keys);
-        self.turn(&keys, &keys);
-        self.settle(&keys);
+        let others = (!self.endpoint.host().allows_background()).then_some(Key::ALL);
+        for keys in [key..=key].into_iter().chain(others) {
+            self.poll(&keys);
+            self.turn(&keys, &keys);
+            self.settle(&keys);
+        }
     }
 
     /// Where there can be no progress thread, a rank that is stuck in another call does its work.
@@ -209,13 +207,8 @@ impl Engine {
             let since = *entry.stuck_since.get_or_insert(now.checked_sub(waited).unwrap_or(now));
             entry.obstacle = entry.group.obstacle(entry.job.task(), now - since);
             if entry.obstacle.is_none() && entry.group.timeout().is_some() {
-                // No thread waits for a future, so its time is kept here.
-                let queue = jobs.range(key.queue());
-                let awaited = queue.filter_map(|(_, entry)| entry.job.awaited_since()).min();
-                if let (Some(awaited), Some(entry)) = (awaited, jobs.get_mut(&key)) {
-                    entry.obstacle =
-                        entry.group.time_out(entry.job.task(), now - since.max(awaited));
-                }
+                let overdue = overdue(&mut jobs, key, since, now);
+                jobs.entry(key).and_modify(|entry| entry.obstacle = overdue);
             }
         }
     }
@@ -302,6 +295,23 @@ impl Engine {
     pub fn has_work(&self, group: &Group) -> bool {
         self.jobs().range(Key::of_group(group)).next().is_some()
     }
+}
+
+/// The time-out of the job at `key`, which has been stuck `since` then, or of one that it stands for.
+/// No thread waits for a future, so its time is kept here.
+fn overdue(jobs: &mut Jobs, key: Key, since: Instant, now: Instant) -> Option<Error> {
+    let task = jobs.get_mut(&key)?.job.task();
+    let (is_unserved, leads) = (task.is_unserved(), task.overtakers().is_some());
+    let queue = jobs.range_mut(key..=if leads { *key.queue().end() } else { key });
+    let awaited = queue.filter_map(|(&key, entry)| {
+        let awaited = entry.job.awaited_since()?;
+        (entry.job.task().is_unserved() == is_unserved).then_some((awaited, key))
+    });
+    // A receive waits for a message of its own, and any other job for the first in its queue.
+    let (awaited, oldest) = awaited.min()?;
+    let (key, since) = if is_unserved { (oldest, awaited) } else { (key, since.max(awaited)) };
+    let entry = jobs.get_mut(&key)?;
+    entry.group.time_out(entry.job.task(), now.saturating_duration_since(since))
 }
 
 /// Waiting for some of the jobs, as a task.

@@ -1,5 +1,5 @@
-//! A rank's non-blocking calls, in queues. Only the first in each queue can move, so a step costs
-//! the same however many wait behind it.
+//! A rank's non-blocking calls, in queues. Only the first in each queue can move, and the few
+//! that it lets by, so a step costs the same however many wait behind it.
 
 use super::{Progress, Task};
 use crate::group::Group;
@@ -13,6 +13,16 @@ use std::sync::Arc;
 
 /// What remains to be done when a job has ended, outside the engine's lock: it may run user code.
 pub(crate) type Epilogue = Box<dyn FnOnce() + Send>;
+
+/// How a non-blocking call stands before the engine has seen it.
+#[derive(PartialEq)]
+pub(crate) enum Outset {
+    /// It needs no job.
+    Done,
+    /// It may well end within moments.
+    Promising,
+    Slow,
+}
 
 /// A task, with the buffers that it works on and the place for its result.
 pub(crate) trait Job: Send {
@@ -71,8 +81,8 @@ pub(crate) enum Lane {
     Collectives,
     /// To this member.
     Sends(usize),
-    /// A job that waits for no other, under a number of its own.
-    Alone(u64),
+    /// From this member, or from any.
+    Receives(Option<usize>),
 }
 
 /// Names a job. Those of a group sort together, and those of a queue in their order.
@@ -97,31 +107,48 @@ impl Key {
     }
 
     pub(super) fn of_group(group: &Group) -> Keys {
-        Self::new(group, Lane::Collectives, 0)..=Self::new(group, Lane::Alone(u64::MAX), u64::MAX)
+        let last = Self::new(group, Lane::Receives(Some(usize::MAX)), u64::MAX);
+        Self::new(group, Lane::Collectives, 0)..=last
     }
 
     /// All the keys of its queue.
     pub(super) fn queue(self) -> Keys {
         Self { place: 0, ..self }..=Self { place: u64::MAX, ..self }
     }
+
+    /// The first of the jobs that must move if it is to end. A receive can find its own message.
+    fn leader(self) -> Self {
+        if matches!(self.lane, Lane::Receives(_)) { self } else { *self.queue().start() }
+    }
 }
 
 pub(super) type Jobs = BTreeMap<Key, Entry>;
 
-/// The first job of each queue that `keys` reach into.
+/// The jobs that can move, of those that `keys` depend on.
 pub(super) struct Heads {
     next: std::ops::Bound<Key>,
     last: Key,
+    overtakers: Vec<Key>,
 }
 
 impl Heads {
     pub fn of(keys: &Keys) -> Self {
-        Self { next: Included(*keys.start().queue().start()), last: *keys.end().queue().end() }
+        Self { next: Included(keys.start().leader()), last: *keys.end(), overtakers: Vec::new() }
     }
 
     pub fn next<'j>(&mut self, jobs: &'j mut Jobs) -> Option<(Key, &'j mut Entry)> {
+        if let Some(key) =
+            std::iter::from_fn(|| self.overtakers.pop()).find(|key| jobs.contains_key(key))
+        {
+            return Some((key, jobs.get_mut(&key)?));
+        }
         let (&key, entry) = jobs.range_mut((self.next, Included(self.last))).next()?;
-        self.next = Excluded(*key.queue().end());
+        let passed = entry.job.task().overtakers().map_or(key, |places| {
+            let overtakers = places.into_iter().map(|place| Key { place, ..key });
+            self.overtakers.extend(overtakers.filter(|other| key < *other && *other <= self.last));
+            self.last.min(*key.queue().end())
+        });
+        self.next = Excluded(passed);
         Some((key, entry))
     }
 

@@ -13,7 +13,7 @@ use crate::{Error, ErrorKind, Result};
 pub(crate) use both::Both;
 use deadlock::{Stalled, Watch};
 pub(crate) use engine::Engine;
-pub(crate) use jobs::{Epilogue, Job, Key, Lane};
+pub(crate) use jobs::{Epilogue, Job, Key, Lane, Outset};
 pub(crate) use lineage::Lineage;
 use rankwise_transport::platform::HAS_THREADS;
 use rankwise_transport::{Alarm, Endpoint, Needs, Waiter};
@@ -79,9 +79,14 @@ pub(crate) trait Task {
         false
     }
 
-    /// The queue that it is in, and its place there. It cannot move until those before it end.
+    /// The queue that it is in, and its place there.
     fn place(&self) -> Option<(Lane, u64)> {
         None
+    }
+
+    /// The places in that queue whose tasks can move before this one ends. `None` if it holds none up.
+    fn overtakers(&self) -> Option<Vec<u64>> {
+        Some(Vec::new())
     }
 }
 

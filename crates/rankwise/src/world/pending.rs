@@ -5,23 +5,48 @@ use crate::Result;
 use crate::group::{Group, Hold, forked, lock};
 use crate::observe::{Facts, Followed, Label, Late, Span};
 use crate::raw::Site;
-use crate::waiting::{Epilogue, Job, Key, Task};
+use crate::waiting::{Epilogue, Job, Key, Outset, Task};
 use rankwise_transport::platform::Instant;
 use std::fmt;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Context, Poll, Waker};
 
-/// Makes a call's result from its buffers. It runs on the thread that takes the result.
-type Deferred<T> = Box<dyn FnOnce(&Group) -> Result<T> + Send>;
+/// A call's buffers, and what its task has found once that has ended.
+struct Makings<B, F, T> {
+    buffers: B,
+    found: Option<Result<F>>,
+    finish: fn(B, F, &Group) -> Result<T>,
+}
+
+/// Makes a call's result, on the thread that takes it.
+trait Finish<T>: Send {
+    fn finish(self: Box<Self>, group: &Group) -> Result<T>;
+}
+
+impl<B: Send, F: Send, T> Finish<T> for Makings<B, F, T> {
+    fn finish(self: Box<Self>, group: &Group) -> Result<T> {
+        (self.finish)(self.buffers, self.found.expect("nobody waits for it")?, group)
+    }
+}
+
+type Deferred<T> = Box<dyn Finish<T>>;
 
 struct Slot<T> {
     state: Mutex<(Option<Deferred<T>>, Option<Waker>)>,
+    ended: AtomicBool,
     unwanted: AtomicBool,
     polled: OnceLock<Instant>,
     /// Whom the call needed last, if calls are being recorded.
     late: OnceLock<Late>,
+}
+
+enum Course<T> {
+    /// The call ended as it was started.
+    Ended(Mutex<Option<Deferred<T>>>),
+    Job(Arc<Slot<T>>, Key),
 }
 
 /// A call that goes on while the rank does something else. It owns its arrays, and gives them
@@ -31,8 +56,7 @@ struct Slot<T> {
 /// a receive that no message has been matched to is taken back.
 #[must_use = "a non-blocking call's result and error come from `wait` or `.await`"]
 pub struct Pending<T> {
-    slot: Arc<Slot<T>>,
-    key: Key,
+    course: Course<T>,
     group: Hold,
     /// The record of an `.await` that has begun.
     awaited: Option<Span>,
@@ -40,23 +64,27 @@ pub struct Pending<T> {
 
 impl<T> Pending<T> {
     fn take(&self) -> Option<Result<T>> {
-        let deferred = lock(&self.slot.state).0.take()?;
-        Some(deferred(&self.group))
+        let deferred = match &self.course {
+            Course::Ended(deferred) => lock(deferred).take(),
+            Course::Job(slot, _) => lock(&slot.state).0.take(),
+        };
+        Some(deferred?.finish(&self.group))
     }
 
     /// Ends the record of a wait for this call.
     fn record(&self, span: Option<Span>, result: &Result<T>) {
-        if let Some(span) = span {
-            let late = self.slot.late.get().copied();
+        if let (Some(span), Course::Job(slot, _)) = (span, &self.course) {
+            let late = slot.late.get().copied();
             span.end(&Facts { late, ..Facts::default() }, result.as_ref().err());
         }
     }
 
     /// Whether [`wait`](Pending::wait) would return at once.
     pub fn is_done(&self) -> bool {
-        let done = || self.group.link.host().is_inherited() || lock(&self.slot.state).0.is_some();
+        let Course::Job(slot, key) = &self.course else { return true };
+        let done = || self.group.link.host().is_inherited() || slot.ended.load(Acquire);
         done() || {
-            self.group.rank.engine.poke(self.key);
+            self.group.rank.engine.poke(*key);
             done()
         }
     }
@@ -74,7 +102,9 @@ impl<T> Pending<T> {
             return Some(Err(forked()));
         }
         let span = self.group.begin_span(Label::blocking("wait", Site::caller()), Facts::default);
-        self.group.rank.engine.finish_job(&self.group, self.key);
+        if let Course::Job(_, key) = self.course {
+            self.group.rank.engine.finish_job(&self.group, key);
+        }
         let result = self.take()?;
         self.record(span, &result);
         Some(result)
@@ -83,13 +113,14 @@ impl<T> Pending<T> {
     /// Has `waker`, in place of any earlier one, woken when the call ends. It may be woken sooner,
     /// and is not if the call has ended already. The group's time-out counts from here.
     pub fn notify(&self, waker: &Waker) {
+        let Course::Job(slot, key) = &self.course else { return };
         if self.group.link.host().is_inherited() {
             return;
         }
-        self.slot.polled.get_or_init(Instant::now);
-        lock(&self.slot.state).1 = Some(waker.clone());
+        slot.polled.get_or_init(Instant::now);
+        lock(&slot.state).1 = Some(waker.clone());
         if !self.group.link.host().allows_background() {
-            self.group.rank.engine.poke(self.key);
+            self.group.rank.engine.poke(*key);
             waker.wake_by_ref();
         }
     }
@@ -117,10 +148,11 @@ impl<T> Future for Pending<T> {
 
 impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
-        self.slot.unwanted.store(true, Relaxed);
+        let Course::Job(slot, key) = &self.course else { return };
+        slot.unwanted.store(true, Relaxed);
         // A receive must be taken back before a later one is posted behind it.
-        if Arc::strong_count(&self.slot) > 1 && !self.group.link.host().is_inherited() {
-            self.group.rank.engine.poke(self.key);
+        if Arc::strong_count(slot) > 1 && !self.group.link.host().is_inherited() {
+            self.group.rank.engine.poke(*key);
         }
     }
 }
@@ -135,6 +167,11 @@ impl<T> fmt::Debug for Pending<T> {
 pub(super) trait Background: Task + 'static {
     /// What it has found out, besides the data.
     type Found: Send + 'static;
+
+    /// Takes any short cut that it has.
+    fn begin(&mut self) -> Outset {
+        Outset::Slow
+    }
 
     fn found(&mut self) -> Self::Found;
 
@@ -153,8 +190,7 @@ pub(super) trait Background: Task + 'static {
 struct Owning<K: Background, B, T> {
     task: Followed<'static, K>,
     span: Option<Span>,
-    buffers: *mut B,
-    finish: fn(B, K::Found, &Group) -> Result<T>,
+    makings: *mut Makings<B, K::Found, T>,
     slot: Arc<Slot<T>>,
     cancelled: bool,
 }
@@ -177,8 +213,7 @@ impl<K: Background, B: Send + 'static, T: 'static> Job for Owning<K, B, T> {
     }
 
     fn finish(self: Box<Self>, outcome: Result<()>) -> Epilogue {
-        let Self { task: Followed { mut task, late, .. }, span, buffers, finish, slot, cancelled } =
-            *self;
+        let Self { task: Followed { mut task, late, .. }, span, makings, slot, cancelled } = *self;
         if let Some(span) = span {
             // The rank was not held up, unless it waits: so the blame goes to the wait.
             let facts = task.facts();
@@ -188,11 +223,11 @@ impl<K: Background, B: Send + 'static, T: 'static> Job for Owning<K, B, T> {
         let found = (!cancelled).then(|| outcome.map(|()| task.found()));
         drop(task);
         // SAFETY: it came from a box, and the task was all that referred to it.
-        let buffers = unsafe { Box::from_raw(buffers) };
+        let mut makings = unsafe { Box::from_raw(makings) };
+        makings.found = found;
         let mut state = lock(&slot.state);
-        state.0 = Some(Box::new(move |group| {
-            finish(*buffers, found.expect("nobody waits for it")?, group)
-        }));
+        state.0 = Some(makings);
+        slot.ended.store(true, Release);
         let waker = state.1.take();
         drop(state);
         Box::new(move || {
@@ -217,24 +252,39 @@ impl World {
     ) -> Result<Pending<T>> {
         self.group.check()?;
         rankwise_transport::mark_thread();
-        let (group, buffers) = (self.group.share(), Box::into_raw(Box::new(buffers)));
+        let makings = Box::into_raw(Box::new(Makings { buffers, found: None, finish }));
         // SAFETY: the engine keeps the group for as long as the job, which drops the task before
         // the buffers. If there is no task, nothing refers to them.
-        let task = unsafe {
-            let group = &*Arc::as_ptr(&group);
-            let task = make(group, &mut *buffers).inspect_err(|_| drop(Box::from_raw(buffers)))?;
-            Followed::<K>::new(group, task)
+        let (group, mut task) = unsafe {
+            let group = &*std::ptr::from_ref::<Group>(&self.group);
+            let task = make(group, &mut (*makings).buffers);
+            (group, task.inspect_err(|_| drop(Box::from_raw(makings)))?)
         };
+        let outset = task.begin();
+        if outset == Outset::Done {
+            let found = task.found();
+            drop(task);
+            // The next collective in the queue may have been started by another thread meanwhile.
+            group.rank.endpoint.rouse();
+            // SAFETY: it came from a box, and the task was all that referred to it.
+            let mut makings = unsafe { Box::from_raw(makings) };
+            makings.found = Some(Ok(found));
+            let course = Course::Ended(Mutex::new(Some(makings)));
+            return Ok(Pending { course, group: self.group.clone(), awaited: None });
+        }
+        let task = Followed::<K>::new(group, task);
         let label = Label::started(task.task.name(), Site::caller());
         let span = group.begin_span(label, || task.task.facts());
         let slot = Arc::new(Slot {
             state: Mutex::new((None, None)),
+            ended: AtomicBool::new(false),
             unwanted: AtomicBool::new(false),
             polled: OnceLock::new(),
             late: OnceLock::new(),
         });
-        let job = Owning { task, span, buffers, finish, slot: Arc::clone(&slot), cancelled: false };
-        let key = self.group.rank.engine.start(group, Box::new(job));
-        Ok(Pending { slot, key, group: self.group.clone(), awaited: None })
+        let job = Owning { task, span, makings, slot: Arc::clone(&slot), cancelled: false };
+        let key =
+            group.rank.engine.start(self.group.share(), Box::new(job), outset == Outset::Promising);
+        Ok(Pending { course: Course::Job(slot, key), group: self.group.clone(), awaited: None })
     }
 }

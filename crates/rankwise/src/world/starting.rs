@@ -13,6 +13,7 @@ use crate::group::Queued;
 use crate::mail::{self, Receive};
 use crate::observe::Facts;
 use crate::raw::{Collective, Destination, ElementType, Operation, Request, Site, View};
+use crate::waiting::Outset;
 use crate::{Axis, Input, Operator, Output, Owned, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,6 +21,11 @@ use std::ops::Range;
 
 impl Background for Queued {
     type Found = Range<usize>;
+
+    #[inline]
+    fn begin(&mut self) -> Outset {
+        self.begin()
+    }
 
     fn found(&mut self) -> Range<usize> {
         self.rows()

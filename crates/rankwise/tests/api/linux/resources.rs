@@ -4,7 +4,7 @@ use super::system::{Forked, MIB, apart, held_bytes, process_cpu_time};
 use crate::support::{Setup, assert_error, assert_works, list, noise, pause, run};
 use rankwise::ErrorKind::InvalidArgument;
 use rankwise::ndarray::aview1;
-use rankwise::{World, op};
+use rankwise::{Pending, World, op};
 use rankwise_testkit::{Board, processes, wait_until};
 use std::time::Duration;
 
@@ -171,12 +171,16 @@ fn thousands_of_pending_calls_take_linear_time() {
     const COUNT: usize = 20_000;
     run(Setup::Processes(2), |world| {
         let (before, other) = (process_cpu_time(), 1 - world.rank());
-        let start = |turn: usize| world.start_receive(0usize, other, turn as u32).unwrap();
-        let receives = Vec::from_iter((0..COUNT).map(start));
+        // Each message is for the receive that was started last.
+        let start = |tag: usize| match tag % 3 {
+            0 => world.start_receive(0usize, other, tag as u32).map(Ok),
+            _ => world.start_receive_any(0usize, tag as u32).map(Err),
+        };
+        let receives = (0..COUNT).map(start).collect::<rankwise::Result<Vec<_>>>()?;
         world.barrier()?;
-        (0..COUNT).try_for_each(|turn| world.send(&turn, other, turn as u32))?;
-        for (turn, call) in receives.into_iter().enumerate() {
-            assert_eq!(call.wait()?, turn);
+        (0..COUNT).rev().try_for_each(|tag| world.send(&tag, other, tag as u32))?;
+        for (tag, call) in receives.into_iter().enumerate() {
+            assert_eq!(call.map_or_else(|any| any.wait().map(|got| got.0), Pending::wait)?, tag);
         }
         let start = |turn: usize| world.start_all_reduce(turn, op::Sum).unwrap();
         for (turn, call) in Vec::from_iter((0..COUNT).map(start)).into_iter().enumerate() {

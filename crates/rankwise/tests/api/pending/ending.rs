@@ -4,7 +4,7 @@ use super::block_on;
 use crate::support::{
     assert_error, assert_works, fails, list, on_sizes, panic_holding, summed, with_board,
 };
-use rankwise::ErrorKind::{Mismatch, RankFailed};
+use rankwise::ErrorKind::{Mismatch, RankFailed, Timeout};
 use rankwise::op;
 
 #[test]
@@ -66,6 +66,55 @@ fn a_dropped_receive_is_taken_back() {
             world.barrier()?;
             world.send(&turn, other, 0)?;
             assert_eq!(world.receive::<usize>(other, 0)?, turn);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn receives_behind_one_that_gets_nothing_are_served_taken_back_and_timed_out() {
+    with_board(2, |world, board| {
+        if world.rank() == 1 {
+            world.barrier()?;
+            (1..4).try_for_each(|tag| world.send(&list(tag, 90_000), 0, tag as u32))?;
+            board.wait("timed out");
+            return Ok(());
+        }
+        let start = |tag| world.start_receive(Vec::<u64>::new(), 1, tag);
+        let (_first, _any) = (start(0)?, world.start_receive_any(0u8, 0)?);
+        drop(start(2)?);
+        let (third, second) = (start(3)?, world.start_receive_any(Vec::<u64>::new(), 2)?);
+        let last = start(9)?;
+        world.barrier()?;
+        assert!(block_on(third)? == list(3, 90_000) && block_on(second)?.0 == list(2, 90_000));
+        assert!(block_on(start(1)?)? == list(1, 90_000));
+        world.set_timeout(Some(std::time::Duration::from_millis(30)));
+        assert_error(&block_on(last).unwrap_err(), Timeout, Some(1), &["tag 9"]);
+        board.pin("timed out", "");
+        Ok(())
+    });
+}
+
+/// Only ranks that each have a core try to end a call as they start it.
+#[test]
+fn small_calls_that_end_as_they_start_keep_their_order_results_and_errors() {
+    on_sizes(&[1, 2], |world| {
+        let (rank, size) = (world.rank(), world.size());
+        for turn in 0..300 {
+            let length = [1, 9, 6000][turn % 7 % 3];
+            let first = world.start_all_reduce(list(rank, length), op::Sum)?;
+            let sent = if rank == 0 { list(turn, 5) } else { list(0, turn % 6) };
+            let second = world.start_broadcast(sent, 0)?;
+            drop(world.start_barrier()?);
+            assert_eq!(block_on(second)?, list(turn, 5));
+            assert!(first.wait_shared().unwrap()? == summed(size, length));
+            assert!(first.is_done() && first.wait_shared().is_none());
+        }
+        if size == 2 {
+            let refuse = op::from_fn(|_: u8, _| panic!("cannot add"));
+            let error = world.start_all_reduce(1u8, refuse)?.wait().unwrap_err();
+            assert_error(&error, RankFailed, error.rank(), &["cannot add"]);
+            assert_eq!(error.call(), Some(901));
         }
         Ok(())
     });
