@@ -67,8 +67,12 @@ impl<T: Element> sealed::Owned for Vec<T> {
     }
 
     #[inline]
-    unsafe fn receive(call: impl FnOnce(Destination) -> Result<bool>) -> Result<Option<Self>> {
+    unsafe fn receive(
+        likely: Option<&[usize]>,
+        call: impl FnOnce(Destination) -> Result<bool>,
+    ) -> Result<Option<Self>> {
         // SAFETY: the caller's promise.
-        Ok(unsafe { Fresh::receive(Some(1), call) }?.map(|fresh| fresh.elements))
+        Ok(unsafe { Fresh::receive(Vec::new(), Some(1), likely, call) }?
+            .map(|fresh| fresh.elements))
     }
 }

@@ -67,12 +67,16 @@ pub(crate) mod sealed {
         /// `elements` fill `shape` in row-major order, and it has as many axes as this type takes.
         fn from_elements(shape: &[usize], elements: Vec<Self::Element>) -> Self;
 
-        /// Makes the array that `call` writes. `None` if it gives this rank nothing.
+        /// Makes the array that `call` writes. `None` if it gives this rank nothing. Room
+        /// for its `likely` shape is made beforehand, which lets a small call take the express.
         ///
         /// # Safety
         ///
         /// When `call` gives `Ok(true)`, it has written every element of the destination.
-        unsafe fn receive(call: impl FnOnce(Destination) -> Result<bool>) -> Result<Option<Self>>;
+        unsafe fn receive(
+            likely: Option<&[usize]>,
+            call: impl FnOnce(Destination) -> Result<bool>,
+        ) -> Result<Option<Self>>;
     }
 }
 
@@ -91,6 +95,7 @@ fn zeros<T: Element>(len: usize) -> Option<Vec<T>> {
 }
 
 /// The number of elements, if `ndarray` could index them.
+#[inline]
 fn count(shape: &[usize]) -> Option<usize> {
     let nonzero = shape.iter().try_fold(1usize, |len, &extent| len.checked_mul(extent.max(1)))?;
     (nonzero <= isize::MAX as usize).then(|| shape.iter().product())
@@ -103,28 +108,70 @@ struct Fresh<T> {
 }
 
 impl<T: Element> Fresh<T> {
+    /// Has `call` write a result in the room of `elements`.
+    ///
     /// # Safety
     ///
     /// As for [`sealed::Owned::receive`].
     #[inline]
     unsafe fn receive(
+        mut elements: Vec<T>,
         ndim: Option<usize>,
+        likely: Option<&[usize]>,
         call: impl FnOnce(Destination) -> Result<bool>,
     ) -> Result<Option<Self>> {
-        let mut fresh = Self { elements: Vec::new(), shape: SmallVec::new() };
-        Ok(call(Destination::fresh(ndim, &mut fresh))?.then(|| {
-            // SAFETY: `resize` made the room, and the call filled it.
+        elements.clear();
+        let mut fresh = Self { elements, shape: SmallVec::new() };
+        // SAFETY: the executor drops the view before it resizes the array.
+        let destination =
+            match likely.and_then(|shape| Some(unsafe { fresh.room(shape)?.unbound() })) {
+                Some(view) => Destination::resizable(view, ndim, &mut fresh),
+                None => Destination::fresh(ndim, &mut fresh),
+            };
+        Ok(call(destination)?.then(|| {
+            // SAFETY: there is room for this shape, and the call filled it.
             unsafe { fresh.elements.set_len(fresh.shape.iter().product()) };
             fresh
         }))
+    }
+
+    #[inline]
+    fn room(&mut self, shape: &[usize]) -> Option<View<'_>> {
+        let len = count(shape)?;
+        if len > self.elements.capacity() {
+            // Growing it would copy bytes that mean nothing.
+            self.elements = Vec::new();
+            self.elements.try_reserve_exact(len).ok()?;
+            prefer_huge_pages(&mut self.elements);
+        }
+        self.shape.clear();
+        self.shape.extend(shape.iter().copied());
+        Some(View::packed(self.elements.as_mut_ptr().cast(), &self.shape))
     }
 }
 
 impl<T: Element> Resize for Fresh<T> {
     fn resize(&mut self, shape: &[usize], _: ElementType) -> Option<View<'_>> {
-        self.elements.try_reserve_exact(count(shape)?).ok()?;
-        prefer_huge_pages(&mut self.elements);
-        self.shape.extend_from_slice(shape);
-        Some(View::packed(self.elements.as_mut_ptr().cast(), &self.shape))
+        self.room(shape)
     }
+}
+
+/// Like [`sealed::Owned::receive`], into `list`'s own memory if that is large enough. It is left
+/// empty if the call gives this rank nothing.
+///
+/// # Safety
+///
+/// As there.
+#[inline]
+pub(crate) unsafe fn refill<T: Element>(
+    list: &mut Vec<T>,
+    likely: Option<usize>,
+    call: impl FnOnce(Destination) -> Result<bool>,
+) -> Result<()> {
+    let likely = likely.as_ref().map(std::slice::from_ref);
+    // SAFETY: the caller's promise.
+    if let Some(fresh) = unsafe { Fresh::receive(std::mem::take(list), Some(1), likely, call) }? {
+        *list = fresh.elements;
+    }
+    Ok(())
 }

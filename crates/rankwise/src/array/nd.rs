@@ -96,9 +96,12 @@ impl<T: Element, D: Dimension> sealed::Owned for Array<T, D> {
     }
 
     #[inline]
-    unsafe fn receive(call: impl FnOnce(Destination) -> Result<bool>) -> Result<Option<Self>> {
+    unsafe fn receive(
+        likely: Option<&[usize]>,
+        call: impl FnOnce(Destination) -> Result<bool>,
+    ) -> Result<Option<Self>> {
         // SAFETY: the caller's promise.
-        Ok(unsafe { Fresh::receive(D::NDIM, call) }?
+        Ok(unsafe { Fresh::receive(Vec::new(), D::NDIM, likely, call) }?
             .map(|Fresh { elements, shape }| Self::from_elements(&shape, elements)))
     }
 }

@@ -34,7 +34,10 @@ impl<T: Element> sealed::Owned for T {
     }
 
     #[inline]
-    unsafe fn receive(call: impl FnOnce(Destination) -> Result<bool>) -> Result<Option<Self>> {
+    unsafe fn receive(
+        _: Option<&[usize]>,
+        call: impl FnOnce(Destination) -> Result<bool>,
+    ) -> Result<Option<Self>> {
         let mut number = T::zeroed();
         Ok(call(sealed::Output::as_destination(&mut number))?.then_some(number))
     }

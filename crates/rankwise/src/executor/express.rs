@@ -54,6 +54,10 @@ pub(crate) unsafe fn attempt(link: &Link, member: &mut Member, request: &mut Req
                         if Collective::$name.splits() {
                             request.rows = link.rank() * rows..(link.rank() + 1) * rows;
                         }
+                        if Collective::$name.joins() && let Some(received) = &mut request.received {
+                            received.clear();
+                            received.resize(link.size(), rows);
+                        }
                         attempt
                     }
                     // SAFETY: the caller's promise.
@@ -110,7 +114,7 @@ impl<'a> Express<'a> {
     ) -> Option<Self> {
         let (rank, size, root) = (link.rank(), link.size(), request.root);
         let usual = (request.split_axis | request.join_axis == 0) & !request.chosen & (root < size);
-        let plain = request.objection.is_none() & request.received.is_none();
+        let plain = request.objection.is_none();
         let carries = member.tuning.carry & !member.transfer.is_routed(request);
         if !(usual & plain & carries & (member.rounds.len() == 1) & !link.spans_hosts()) {
             return None;

@@ -1,15 +1,16 @@
 //! Reads the [format](super::format), and trusts none of it.
 
-use super::format::{Depth, HUMAN_READABLE, tag, width};
+use super::format::{ATTACHED, Depth, HUMAN_READABLE, tag, width};
 use super::number::{Number, Numbers};
-use super::packed;
-use super::{Fault, Result};
+use super::packed::{self, Run};
+use super::{Attachment, Fault, Result};
 use serde::de::value::{BorrowedStrDeserializer, MapAccessDeserializer};
 use serde::de::{self, DeserializeSeed, Visitor};
 
 pub(super) struct Decoder<'de> {
     rest: &'de [u8],
     depth: Depth,
+    attachments: &'de mut dyn Iterator<Item = Attachment>,
 }
 
 #[cold]
@@ -24,8 +25,8 @@ fn too_long() -> Fault {
 
 impl<'de> Decoder<'de> {
     #[inline]
-    pub fn new(bytes: &'de [u8]) -> Self {
-        Self { rest: bytes, depth: Depth::default() }
+    pub fn new(bytes: &'de [u8], attachments: &'de mut dyn Iterator<Item = Attachment>) -> Self {
+        Self { rest: bytes, depth: Depth::default(), attachments }
     }
 
     #[inline]
@@ -100,13 +101,19 @@ impl<'de> Decoder<'de> {
     /// Reads what follows the tag of a packed list.
     fn packed<V: Visitor<'de>>(&mut self, visitor: V) -> Result<V::Value> {
         let (number, count) = (self.byte()?, u64::from_ne_bytes(self.take()?));
-        let length = usize::try_from(count).ok().and_then(|count| count.checked_mul(width(number)));
-        let mut numbers = Numbers((number, self.bytes(length.ok_or_else(cut_short)?)?));
-        if let Some(vector) = packed::vector::<V>(numbers.0) {
-            return Ok(vector);
+        if count == ATTACHED {
+            return self.attached(number, visitor);
         }
-        let value = visitor.visit_seq(&mut numbers)?;
-        if numbers.0.1.is_empty() { Ok(value) } else { Err(too_long()) }
+        let length = usize::try_from(count).ok().and_then(|count| count.checked_mul(width(number)));
+        let mut bytes = self.bytes(length.ok_or_else(cut_short)?)?;
+        packed::vector::<V>(number, &mut bytes).map_or_else(|| each((number, bytes), visitor), Ok)
+    }
+
+    #[inline(never)]
+    fn attached<V: Visitor<'de>>(&mut self, number: u8, visitor: V) -> Result<V::Value> {
+        let mut attachment = self.attachments.next().ok_or_else(cut_short)?;
+        let vector = packed::vector::<V>(number, &mut attachment);
+        vector.map_or_else(|| each((number, attachment.bytes()), visitor), Ok)
     }
 
     /// Reads what follows `tag`.
@@ -130,6 +137,13 @@ impl<'de> Decoder<'de> {
             _ => Number { tag, bits: &mut self.rest }.visit(visitor),
         }
     }
+}
+
+/// Shows `visitor` the numbers one by one.
+fn each<'de, V: Visitor<'de>>(run: Run, visitor: V) -> Result<V::Value> {
+    let mut numbers = Numbers(run);
+    let value = visitor.visit_seq(&mut numbers)?;
+    if numbers.0.1.is_empty() { Ok(value) } else { Err(too_long()) }
 }
 
 /// Tells a number which type is wanted.

@@ -1,8 +1,8 @@
 //! Writes the [format](super::format).
 
-use super::format::{Depth, HUMAN_READABLE, tag, width};
+use super::format::{ATTACHED, Depth, HUMAN_READABLE, tag, width};
 use super::packed::{self, Run};
-use super::{Fault, Result};
+use super::{Attachment, Fault, Result};
 use serde::ser::{self, Serialize, SerializeSeq};
 
 /// The two tags and the count that open a packed list.
@@ -11,12 +11,26 @@ const PACKED_HEAD: usize = 2 + size_of::<u64>();
 pub(super) struct Encoder<'a> {
     out: &'a mut Vec<u8>,
     depth: Depth,
+    attaches: bool,
+    attachments: Vec<Attachment>,
 }
 
 impl<'a> Encoder<'a> {
     #[inline]
-    pub fn new(out: &'a mut Vec<u8>) -> Self {
-        Self { out, depth: Depth::default() }
+    pub fn new(out: &'a mut Vec<u8>, attaches: bool) -> Self {
+        Self { out, depth: Depth::default(), attaches, attachments: Vec::new() }
+    }
+
+    #[inline]
+    pub fn finish(self) -> Vec<Attachment> {
+        self.attachments
+    }
+
+    /// Writes a list of numbers with this tag.
+    pub fn attach(&mut self, number: u8, attachment: Attachment) -> Result {
+        self.out.push(tag::PACKED);
+        self.attachments.push(attachment);
+        self.number(number, ATTACHED.to_ne_bytes())
     }
 
     #[inline]
@@ -180,6 +194,9 @@ impl<'e, 'a> ser::Serializer for &'e mut Encoder<'a> {
     #[inline]
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result {
         if let Some(run) = packed::slice(&items).filter(|(_, bytes)| !bytes.is_empty()) {
+            if self.attaches && Attachment::suits(run) {
+                return self.attach(run.0, Attachment::copy(width(run.0), run.1));
+            }
             let mut list = self.serialize_seq(Some(run.1.len() / width(run.0)))?;
             list.pack(run);
             return list.end();

@@ -8,7 +8,10 @@
 //! LIST              length hint, values, END
 //! MAP               length hint, keys and values in turn, END
 //! PACKED            a number's tag, count as 8 bytes, that many numbers with no tags
+//! PACKED            a number's tag, ATTACHED: the numbers are in the next attachment
 //! ```
+//!
+//! A value that has [attachments](super::attachment) opens with a `MARK` for each.
 //!
 //! Lengths are LEB128. As in JSON, a tuple is a list, a struct is a map, a newtype is its content, a
 //! unit variant is its name, and any other variant is a map from its name to its content. Those are
@@ -29,6 +32,8 @@ pub(super) mod tag {
     pub const LIST: u8 = 9;
     pub const MAP: u8 = 10;
     pub const PACKED: u8 = 11;
+    /// Plus the logarithm of the width of the attachment's numbers.
+    pub const MARK: u8 = 12;
     // A number's low four bits are the logarithm of its width.
     pub const I8: u8 = 0x10;
     pub const I16: u8 = 0x11;
@@ -45,6 +50,9 @@ pub(super) mod tag {
     pub const ISIZE: u8 = I8 + size_of::<isize>().ilog2() as u8;
     pub const USIZE: u8 = U8 + size_of::<usize>().ilog2() as u8;
 }
+
+/// In place of a count.
+pub(super) const ATTACHED: u64 = u64::MAX;
 
 /// The bytes in a number with this tag.
 #[inline]

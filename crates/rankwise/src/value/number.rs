@@ -7,9 +7,9 @@ use super::{Fault, Result};
 use serde::de::{self, DeserializeSeed, Visitor};
 
 /// What is left of a packed list.
-pub(super) struct Numbers<'de>(pub Run<'de>);
+pub(super) struct Numbers<'a>(pub Run<'a>);
 
-impl<'de> de::SeqAccess<'de> for Numbers<'de> {
+impl<'de> de::SeqAccess<'de> for Numbers<'_> {
     type Error = Fault;
 
     #[inline]
@@ -25,9 +25,9 @@ impl<'de> de::SeqAccess<'de> for Numbers<'de> {
 }
 
 /// The number at the start of `bits`.
-pub(super) struct Number<'d, 'de> {
+pub(super) struct Number<'n, 'a> {
     pub tag: u8,
-    pub bits: &'d mut &'de [u8],
+    pub bits: &'n mut &'a [u8],
 }
 
 impl Number<'_, '_> {
@@ -57,8 +57,8 @@ impl Number<'_, '_> {
 
 macro_rules! numbers {
     ($($tag:ident $method:ident $visit:ident,)*) => {
-        impl<'de> Number<'_, 'de> {
-            pub fn visit<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
+        impl Number<'_, '_> {
+            pub fn visit<'de, V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {
                 match self.tag {
                     $(tag::$tag => visitor.$visit(self.take()?),)*
                     tag => Err(Fault::new(format_args!("no value starts with byte {tag}"))),
@@ -66,7 +66,7 @@ macro_rules! numbers {
             }
         }
 
-        impl<'de> de::Deserializer<'de> for Number<'_, 'de> {
+        impl<'de> de::Deserializer<'de> for Number<'_, '_> {
             type Error = Fault;
 
             fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value> {

@@ -4,13 +4,14 @@
 //! functions compare type ids, which the optimizer folds away. Only the standard types with serde's
 //! own impls are recognised: a user's wrapper or visitor always runs.
 
-use super::Fault;
 use super::format::tag;
+use super::{Attachment, Fault};
 use bytemuck::{Pod, bytes_of, cast_slice};
+use rankwise_transport::platform::prefer_huge_pages;
 use serde::de::{Deserialize, Deserializer, Visitor};
 use std::any::TypeId;
 use std::mem::{ManuallyDrop, transmute_copy};
-use std::ptr::from_ref;
+use std::ptr::{from_mut, from_ref};
 
 /// The first `Some` that `$attempt::<$generic, N, TAG>` gives, over the types of number.
 macro_rules! first_number {
@@ -52,11 +53,46 @@ pub(super) fn slice<I>(items: &I) -> Option<Run<'_>> {
     first_number!(attempt::<I>(items))
 }
 
-/// What `V` would make of `run`, if it is serde's visitor for a `Vec` of just such numbers.
+/// Takes the numbers out of `value`, if it is a `Vec` of them that suits an attachment.
 #[inline]
-pub(super) fn vector<'de, V: Visitor<'de>>(run: Run) -> Option<V::Value> {
+pub(super) fn take_attachment<T>(value: &mut T) -> Option<(u8, Attachment)> {
     #[inline(always)]
-    fn attempt<'de, V: Visitor<'de>, N, const TAG: u8>((tag, bytes): Run) -> Option<V::Value>
+    fn attempt<T, N: Pod, const TAG: u8>(value: &mut T) -> Option<(u8, Attachment)> {
+        Attachment::suits((TAG, cast_slice(owned::<T, Vec<N>>(value)?))).then(|| {
+            // SAFETY: it has just been found to have this type.
+            let vector = unsafe { &mut *from_mut(value).cast::<Vec<N>>() };
+            (TAG, Attachment::adopt(std::mem::take(vector)))
+        })
+    }
+    first_number!(attempt::<T>(value))
+}
+
+/// Numbers that can become a vector.
+pub(super) trait Source {
+    fn take<N: Pod>(&mut self) -> Vec<N>;
+}
+
+impl Source for &[u8] {
+    #[inline]
+    fn take<N: Pod>(&mut self) -> Vec<N> {
+        copy(self)
+    }
+}
+
+impl Source for Attachment {
+    fn take<N: Pod>(&mut self) -> Vec<N> {
+        std::mem::replace(self, Self::Of8(Vec::new())).into_numbers()
+    }
+}
+
+/// What `V` would make of numbers with this tag, if it is serde's visitor for a `Vec` of just such.
+#[inline]
+pub(super) fn vector<'de, V: Visitor<'de>>(tag: u8, source: &mut impl Source) -> Option<V::Value> {
+    #[inline(always)]
+    fn attempt<'de, V: Visitor<'de>, N, const TAG: u8>(
+        tag: u8,
+        source: &mut impl Source,
+    ) -> Option<V::Value>
     where
         N: Pod + Deserialize<'de>,
     {
@@ -64,15 +100,16 @@ pub(super) fn vector<'de, V: Visitor<'de>>(run: Run) -> Option<V::Value> {
             && Some(typeid::of::<V>()) == visitor_of::<Vec<N>>();
         // SAFETY: the types are the same, and the original is not dropped.
         (fits && tag == TAG)
-            .then(|| unsafe { transmute_copy(&ManuallyDrop::new(copy::<N>(bytes))) })
+            .then(|| unsafe { transmute_copy(&ManuallyDrop::new(source.take::<N>())) })
     }
-    first_number!(attempt::<V>(run))
+    first_number!(attempt::<V>(tag, source))
 }
 
 /// The bytes need not be aligned.
-fn copy<N: Pod>(bytes: &[u8]) -> Vec<N> {
+pub(super) fn copy<N: Pod>(bytes: &[u8]) -> Vec<N> {
     let len = bytes.len() / size_of::<N>();
     let mut numbers = Vec::<N>::with_capacity(len);
+    prefer_huge_pages(&mut numbers);
     // SAFETY: there is room for `len` numbers, and any bits are a valid one.
     unsafe {
         let start = numbers.as_mut_ptr().cast::<u8>();

@@ -143,7 +143,7 @@ impl World {
             Ok(true)
         };
         // SAFETY: a receive that succeeds has written all of its output.
-        Ok((given(unsafe { O::receive(call) }?), sender))
+        Ok((given(unsafe { O::receive(None, call) }?), sender))
     }
 
     /// Receives an array from rank `from` into a new `Vec`, `Array` or number.

@@ -13,6 +13,7 @@ mod mesh;
 mod messages;
 mod moving;
 pub(crate) mod panics;
+mod parcels;
 mod pending;
 mod pieces;
 mod reducing;
@@ -39,6 +40,7 @@ use ndarray::{Dimension, IntoDimension};
 pub(crate) use panics::last_panic;
 pub use pending::Pending;
 use rankwise_transport::Link;
+use smallvec::SmallVec;
 use std::fmt;
 use std::time::Duration;
 #[cfg(not(target_family = "wasm"))]
@@ -46,6 +48,9 @@ pub use store::join;
 pub use subgroups::Subgroups;
 pub use threads::threads;
 pub(crate) use threads::{STACK_BYTES, no_room};
+
+/// Room for a result of up to this size is made before the ranks have agreed on its shape.
+const GUESSED_BYTES: usize = 64 << 10;
 
 /// One rank's view of a group of ranks. Its methods are the collectives.
 ///
@@ -184,8 +189,30 @@ impl World {
     #[inline]
     fn run_fresh<O: sealed::Owned>(&self, request: Request) -> Result<Option<O>> {
         let given = request.collective.gives_to(self.rank(), request.root);
+        let likely = self.likely_shape(&request).filter(|_| given);
+        let call = |output: Destination| self.run(request.with_output(output)).map(|()| given);
         // SAFETY: a call that succeeds has written all of the output of a rank that it gives to.
-        unsafe { O::receive(|output| self.run(request.with_output(output)).map(|()| given)) }
+        unsafe { O::receive(likely.as_deref(), call) }
+    }
+
+    /// The shape of a small result, if every rank's input is like this one's.
+    #[inline(always)]
+    fn likely_shape(&self, request: &Request) -> Option<SmallVec<[usize; 4]>> {
+        let (collective, size) = (request.collective, self.size());
+        let input = request.input.as_ref()?;
+        let pieces = if collective.joins() && !collective.splits() { size } else { 1 };
+        let bytes = input.len.saturating_mul(request.element?.size).saturating_mul(pieces);
+        let has_input = collective.takes_from(self.rank(), request.root);
+        (has_input && bytes <= GUESSED_BYTES && !request.chosen).then_some(())?;
+        let mut shape: SmallVec<[usize; 4]> = input.shape().iter().copied().collect();
+        if collective.splits() {
+            *shape.get_mut(request.split_axis)? /= size;
+        }
+        if collective.joins() {
+            let extent = shape.get_mut(request.join_axis)?;
+            *extent = extent.checked_mul(size)?;
+        }
+        Some(shape)
     }
 }
 

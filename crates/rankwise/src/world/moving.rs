@@ -75,13 +75,13 @@ impl World {
 
     #[inline]
     pub(super) fn run_split_fresh<O: Owned>(&self, request: Request) -> Result<(O, Range<usize>)> {
-        let mut rows = 0..0;
+        let (mut rows, likely) = (0..0, self.likely_shape(&request));
         let call = |output: Destination| {
             rows = self.run_split(request.with_output(output))?;
             Ok(true)
         };
         // SAFETY: a call that splits and succeeds has written all of every rank's output.
-        Ok((given(unsafe { O::receive(call) }?), rows))
+        Ok((given(unsafe { O::receive(likely.as_deref(), call) }?), rows))
     }
 
     /// Joins the ranks' pieces along `axis`, in rank order, on the root. They may differ in length

@@ -1,17 +1,13 @@
-//! The collectives on serde values. They move the values' bytes as arrays.
-//!
-//! A rank decodes even what it has sent itself. It would otherwise keep what serde skips, and miss
-//! an error, and so differ from its peers.
+//! The collectives on serde values.
 
-use super::composite::Composite;
-use super::{World, given, sending};
+use super::parcels::Courier;
+use super::{World, given};
 use crate::Result;
-use crate::raw::{Collective, Operation, Request};
-use crate::value::{decode, encode};
+use crate::raw::{Collective, Operation};
 use rankwise_plan::split;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::any::type_name;
+use std::mem::take;
 
 /// Values up to this size in all go straight to whoever needs their combination.
 const DIRECT_BYTES: usize = 32 << 10;
@@ -37,10 +33,12 @@ impl World {
     where
         T: Serialize + DeserializeOwned,
     {
-        let call = self.composite(Operation::BroadcastValue);
-        self.group.shielded(|| {
-            let parcel = self.at_root(value, root, |value| Parcel::of([value]));
-            call.open(&given(call.ship(Collective::Broadcast, parcel, root)?).bytes, root)
+        self.with_courier(Operation::BroadcastValue, |courier| {
+            if let Some(value) = courier.at_root(value, root) {
+                courier.pack_owned(value, Collective::Broadcast);
+            }
+            courier.ship(Collective::Broadcast, root)?;
+            courier.open_one()
         })
     }
 
@@ -57,10 +55,12 @@ impl World {
     where
         T: Serialize + DeserializeOwned,
     {
-        let call = self.composite(Operation::ScatterValue);
-        self.group.shielded(|| {
-            let parcel = self.at_root(values, root, |values| Parcel::for_each_rank(values, self));
-            call.open(&given(call.ship(Collective::Scatter, parcel, root)?).bytes, root)
+        self.with_courier(Operation::ScatterValue, |courier| {
+            if let Some(values) = courier.at_root(values, root) {
+                courier.pack_each(values);
+            }
+            courier.ship(Collective::Scatter, root)?;
+            courier.open_one()
         })
     }
 
@@ -77,10 +77,10 @@ impl World {
     where
         T: Serialize + DeserializeOwned,
     {
-        let call = self.composite(Operation::GatherValue);
-        self.group.shielded(|| {
-            let parcel = call.ship(Collective::Gather, Parcel::of([value]), root)?;
-            parcel.map(|parcel| call.open_all(&parcel)).transpose()
+        self.with_courier(Operation::GatherValue, |courier| {
+            courier.pack(value, Collective::Gather);
+            courier.ship(Collective::Gather, root)?;
+            (self.rank() == root).then(|| courier.open_all()).transpose()
         })
     }
 
@@ -97,9 +97,10 @@ impl World {
     where
         T: Serialize + DeserializeOwned,
     {
-        let call = self.composite(Operation::AllGatherValue);
-        self.group.shielded(|| {
-            call.open_all(&given(call.ship(Collective::AllGather, Parcel::of([value]), 0)?))
+        self.with_courier(Operation::AllGatherValue, |courier| {
+            courier.pack(value, Collective::AllGather);
+            courier.ship(Collective::AllGather, 0)?;
+            courier.open_all()
         })
     }
 
@@ -117,10 +118,10 @@ impl World {
     where
         T: Serialize + DeserializeOwned,
     {
-        let call = self.composite(Operation::AllToAllValue);
-        self.group.shielded(|| {
-            let parcel = Parcel::for_each_rank(values, self);
-            call.open_all(&given(call.ship(Collective::AllToAll, parcel, 0)?))
+        self.with_courier(Operation::AllToAllValue, |courier| {
+            courier.pack_each(values);
+            courier.ship(Collective::AllToAll, 0)?;
+            courier.open_all()
         })
     }
 
@@ -141,8 +142,9 @@ impl World {
         T: Serialize + DeserializeOwned,
         F: FnMut(T, T) -> T,
     {
-        let call = self.composite(Operation::ReduceValue);
-        self.group.shielded(|| call.reduce_value(Collective::Gather, value, combine, root))
+        self.with_courier(Operation::ReduceValue, |courier| {
+            courier.reduce(Collective::Gather, value, combine, root)
+        })
     }
 
     /// Like [`reduce_value`](World::reduce_value), but every rank gets the result.
@@ -160,167 +162,103 @@ impl World {
         T: Serialize + DeserializeOwned,
         F: FnMut(T, T) -> T,
     {
-        let call = self.composite(Operation::AllReduceValue);
-        self.group
-            .shielded(|| call.reduce_value(Collective::AllGather, value, combine, 0))
-            .map(given)
-    }
-
-    /// What this rank sends in a call where only the root does.
-    fn at_root<V>(&self, value: Option<V>, root: usize, pack: impl FnOnce(V) -> Packed) -> Packed {
-        match self.rank() == root {
-            true => pack(value.ok_or("it is the root, but has no value to send")?),
-            false => Ok(Parcel::default()),
-        }
-    }
-}
-
-/// Encoded values, end to end. No value is empty, so a length of zero stands for none.
-#[derive(Default)]
-struct Parcel {
-    bytes: Vec<u8>,
-    lengths: Vec<usize>,
-}
-
-/// A parcel, or this rank's objection to the call.
-type Packed = Result<Parcel, String>;
-
-impl Parcel {
-    fn of<T: Serialize>(values: impl IntoIterator<Item = T>) -> Packed {
-        let mut bytes = Vec::with_capacity(ALWAYS_DIRECT_BYTES);
-        let length = |value| {
-            let start = bytes.len();
-            encode(&value, &mut bytes).map(|()| bytes.len() - start)
-        };
-        match values.into_iter().map(length).collect() {
-            Ok(lengths) => Ok(Self { bytes, lengths }),
-            Err(cause) => Err(format!("its value will not encode: {cause}")),
-        }
-    }
-
-    fn for_each_rank<T: Serialize>(values: Vec<T>, world: &World) -> Packed {
-        match (values.len(), world.size()) {
-            (count, size) if count == size => Self::of(values),
-            (count, size) => Err(format!("it gives {count} values for {size} ranks")),
-        }
-    }
-
-    /// Each sender that has a value here, and the value's bytes.
-    fn pieces(&self) -> impl Iterator<Item = (usize, &[u8])> {
-        let mut rest = &self.bytes[..];
-        let lengths = self.lengths.iter().enumerate().filter(|(_, length)| **length > 0);
-        lengths.filter_map(move |(sender, &length)| Some((sender, rest.split_off(..length)?)))
-    }
-}
-
-impl Composite<'_> {
-    /// Moves parcels. One that is split has a value, or none, for each rank.
-    fn ship(self, collective: Collective, parcel: Packed, root: usize) -> Result<Option<Parcel>> {
-        let (nothing, mut lengths) = (Parcel::default(), Vec::new());
-        let sent = parcel.as_ref().unwrap_or(&nothing);
-        let bytes = self.run_fresh(Request {
-            root,
-            chosen: collective.splits(),
-            lengths: &sent.lengths,
-            objection: parcel.as_ref().err().map(String::as_str),
-            received: Some(&mut lengths),
-            ..sending(collective, &sent.bytes)
-        })?;
-        Ok(bytes.map(|bytes| Parcel { bytes, lengths }))
-    }
-
-    fn open<T: DeserializeOwned>(self, bytes: &[u8], sender: usize) -> Result<T> {
-        decode(bytes).map_err(|cause| {
-            let (rank, name) = (self.world.rank(), type_name::<T>());
-            let fault =
-                format!("rank {rank} cannot decode rank {sender}'s value as {name}: {cause}");
-            self.mismatch(sender, &fault)
+        self.with_courier(Operation::AllReduceValue, |courier| {
+            courier.reduce(Collective::AllGather, value, combine, 0).map(given)
         })
     }
 
-    fn open_all<T: DeserializeOwned>(self, parcel: &Parcel) -> Result<Vec<T>> {
-        parcel.pieces().map(|(sender, bytes)| self.open(bytes, sender)).collect()
+    #[inline]
+    #[track_caller]
+    fn with_courier<R>(&self, operation: Operation, call: impl FnOnce(&mut Courier) -> R) -> R {
+        let mut courier = Courier::new(self.composite(operation));
+        self.group.shielded(|| call(&mut courier))
+    }
+}
+
+impl Courier<'_> {
+    /// What this rank sends in a call where only the root does.
+    #[inline]
+    fn at_root<V>(&mut self, value: Option<V>, root: usize) -> Option<V> {
+        let is_root = self.call.world.rank() == root;
+        if is_root && value.is_none() {
+            self.parcels().outgoing.object("it is the root, but has no value to send".into());
+        }
+        value.filter(|_| is_root)
     }
 
     /// Brings the values, or the two halves' combinations, to the ranks that `last` gives to.
-    fn reduce_value<T: Serialize + DeserializeOwned>(
-        self,
+    fn reduce<T: Serialize + DeserializeOwned>(
+        &mut self,
         last: Collective,
         value: T,
         mut combine: impl FnMut(T, T) -> T,
         root: usize,
     ) -> Result<Option<T>> {
-        let (rank, size) = (self.world.rank(), self.world.size());
-        let mut own = Parcel::of([&value]);
+        let (rank, size) = (self.call.world.rank(), self.call.world.size());
+        let mut held = Some(value);
         if size > 2 {
-            let limit = ALWAYS_DIRECT_BYTES.max(DIRECT_BYTES / size);
+            let own = &mut self.parcels().outgoing;
+            held.iter().for_each(|value| own.add(value));
+            let is_large = own.bytes.len() > ALWAYS_DIRECT_BYTES.max(DIRECT_BYTES / size);
+            let held_back = is_large.then(|| take(&mut own.bytes));
             // All ranks must learn whether any value is held back, so this is never a gather.
             // It has no use for the root, but checks it.
-            let held_back =
-                own.as_mut().ok().filter(|own| own.bytes.len() > limit).map(std::mem::take);
-            let all = given(self.ship(Collective::AllGather, own, root)?);
-            if !all.lengths.contains(&0) {
-                let wanted = last.gives_to(rank, root);
-                return wanted.then(|| self.fold(all, &mut combine)).transpose();
+            self.ship(Collective::AllGather, root)?;
+            if !self.parcels().arrived.lengths.contains(&0) {
+                return last.gives_to(rank, root).then(|| self.fold(&mut combine)).transpose();
             }
-            own = self.halve(value, held_back, &mut combine)?;
-        } else {
-            drop(value);
+            held = self.halve(held, held_back, &mut combine)?;
         }
-        self.ship(last, own, root)?.map(|all| self.fold(all, &mut combine)).transpose()
+        held.into_iter().for_each(|value| self.pack_owned(value, last));
+        self.ship(last, root)?;
+        last.gives_to(rank, root).then(|| self.fold(&mut combine)).transpose()
     }
 
     /// Combines blocks of ranks in pairs, each pair on its first rank, until two blocks are left.
-    /// Gives what this rank then holds. `encoded` saves encoding `value` again.
+    /// Gives what this rank then holds. `encoded` saves encoding its own value again.
     fn halve<T: Serialize + DeserializeOwned>(
-        self,
-        value: T,
-        mut encoded: Option<Parcel>,
+        &mut self,
+        mut held: Option<T>,
+        mut encoded: Option<Vec<u8>>,
         combine: &mut impl FnMut(T, T) -> T,
-    ) -> Result<Packed> {
-        let (rank, size) = (self.world.rank(), self.world.size());
-        let mut held = Some(value);
-        let pack = |value, encoded: Option<_>| encoded.map_or_else(|| Parcel::of(value), Ok);
+    ) -> Result<Option<T>> {
+        let (rank, size) = (self.call.world.rank(), self.call.world.size());
         for width in (0..split(0..size).ilog2()).map(|level| 1 << level) {
-            let mut parcel = Ok(Parcel::default());
-            if rank % (2 * width) == width {
-                parcel = pack(held.take(), encoded.take());
+            let parcel = &mut self.parcels().outgoing;
+            if let Some(value) = held.take_if(|_| rank % (2 * width) == width) {
+                match encoded.take() {
+                    Some(bytes) => parcel.bytes = bytes,
+                    None => parcel.add(&value),
+                }
             }
-            if let Ok(Parcel { bytes, lengths }) = &mut parcel {
-                *lengths = vec![0; size];
-                lengths[rank & !width] = bytes.len();
-            }
-            let arrived = given(self.ship(Collective::AllToAll, parcel, 0)?);
-            if let Some(right) = self.open_all(&arrived)?.pop() {
+            parcel.lengths = vec![0; size];
+            parcel.lengths[rank & !width] = parcel.bytes.len();
+            self.ship(Collective::AllToAll, 0)?;
+            if let Some(right) = self.open().1.next().transpose()? {
                 encoded = None;
                 held = held.map(|left| combine(left, right));
             }
         }
-        Ok(pack(held, encoded))
+        Ok(held)
     }
 
-    /// Combines the values in a parcel by the promised tree.
-    fn fold<T: DeserializeOwned>(
-        self,
-        parcel: Parcel,
-        combine: &mut impl FnMut(T, T) -> T,
-    ) -> Result<T> {
+    /// Combines the values that have arrived by the promised tree.
+    #[inline]
+    fn fold<T: DeserializeOwned>(&mut self, combine: &mut impl FnMut(T, T) -> T) -> Result<T> {
         fn tree<T>(
-            leaves: &mut impl Iterator<Item = T>,
+            leaves: &mut impl Iterator<Item = Result<T>>,
             count: usize,
             combine: &mut impl FnMut(T, T) -> T,
-        ) -> T {
+        ) -> Result<T> {
             if count == 1 {
                 return leaves.next().expect("the leaves were counted");
             }
             let middle = split(0..count);
-            let (left, right) =
-                (tree(leaves, middle, combine), tree(leaves, count - middle, combine));
-            combine(left, right)
+            let left = tree(leaves, middle, combine)?;
+            let right = tree(leaves, count - middle, combine)?;
+            Ok(combine(left, right))
         }
-        let values = self.open_all(&parcel)?;
-        drop(parcel);
-        let count = values.len();
-        Ok(tree(&mut values.into_iter(), count, combine))
+        let (count, mut leaves) = self.open();
+        tree(&mut leaves, count, combine)
     }
 }

@@ -1,10 +1,11 @@
 //! The collectives on serde values.
 
-use crate::support::{Setup, assert_error, everywhere, fails, noise, on_sizes, run, tree};
+use crate::support::{Setup, assert_error, everywhere, fails, list, noise, on_sizes, run, tree};
 use rankwise::ndarray::Array2;
 use rankwise::{ErrorKind, Result, World};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::cell::Cell;
+use std::collections::VecDeque;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 #[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -43,6 +44,102 @@ fn values_reach_their_ranks() {
             assert_eq!(world.all_gather_value(&own)?, to(0));
             assert_eq!(world.all_to_all_value(from(rank))?, to(rank));
         }
+        Ok(())
+    });
+}
+
+/// Its long lists are of every width, and some are decoded by other visitors than `Vec`'s own.
+#[derive(Serialize, Deserialize, Clone, Debug, PartialEq)]
+struct Bulky {
+    bytes: Vec<u8>,
+    name: String,
+    rows: Vec<Vec<f32>>,
+    #[serde(serialize_with = "from_a_temporary")]
+    queue: VecDeque<i16>,
+    wide: Vec<u128>,
+    letter: Letter,
+    boxed: Box<[i64]>,
+}
+
+fn from_a_temporary<S: Serializer>(queue: &VecDeque<i16>, to: S) -> Result<S::Ok, S::Error> {
+    Vec::from_iter(queue.iter().copied()).serialize(to)
+}
+
+/// Values with the same `kind` have the same lists long.
+fn bulky(rank: usize, kind: usize) -> Bulky {
+    let list = |field: usize| {
+        let len = [3, 17_000 + rank][noise(kind, field) as usize >> 9 & 1];
+        (0..len).map(move |at| noise(rank + field, at))
+    };
+    Bulky {
+        bytes: list(0).map(|x| x as u8).collect(),
+        name: format!("rank {rank}"),
+        rows: (1..4).map(|field| list(field).map(|x| x as f32).collect()).collect(),
+        queue: list(4).map(|x| x as i16).collect(),
+        wide: list(5).map(u128::from).collect(),
+        letter: Letter::Bytes(list(6).map(|x| x as u8).collect()),
+        boxed: list(7).map(|x| x as i64).collect(),
+    }
+}
+
+#[test]
+fn long_lists_arrive_wherever_they_lie_in_a_value() {
+    everywhere(|world| {
+        let (rank, size) = (world.rank(), world.size());
+        for apart in [0, 1] {
+            let of = |rank| bulky(rank, 1 + apart * rank);
+            assert!(world.broadcast_value(Some(of(rank)), size - 1)? == of(size - 1));
+            assert!(world.all_gather_value(&of(rank))? == Vec::from_iter((0..size).map(of)));
+            let mix = |left: Bulky, right: Bulky| Bulky { rows: left.rows, ..right };
+            let expected = Bulky { rows: of(0).rows, ..of(size - 1) };
+            assert!(world.all_reduce_value(of(rank), mix)? == expected);
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_long_vector_is_not_copied_on_its_root_and_may_arrive_as_another_type() {
+    on_sizes(&[3], |world| {
+        let sent = Vec::from_iter((0..9000).map(|at| noise(1, at) as u32));
+        match world.rank() {
+            0 => {
+                let wide: Vec<u64> = world.broadcast_value(None, 1)?;
+                assert!(wide.into_iter().eq(sent.into_iter().map(u64::from)));
+            }
+            1 => {
+                let own = sent.clone();
+                let address = own.as_ptr();
+                let back = world.broadcast_value(Some(own), 1)?;
+                assert!(back == sent && back.as_ptr() == address);
+            }
+            _ => {
+                let error = world.broadcast_value(None::<Vec<u8>>, 1).unwrap_err();
+                assert_error(&error, ErrorKind::Mismatch, Some(1), &["Vec<u8>"]);
+            }
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_failed_call_leaves_nothing_for_the_threads_next() {
+    on_sizes(&[2], |world| {
+        let own = |rank| list(rank, 9000);
+        let flawed = (list(7, 5000), fickle(world, Fickle::Refuses));
+        let error = world.duplicate()?.all_gather_value(&flawed).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+        assert!(world.all_gather_value(&own(world.rank()))? == [own(0), own(1)]);
+        Ok(())
+    });
+}
+
+#[test]
+fn a_closure_may_make_calls_on_values_in_another_group() {
+    on_sizes(&[3], |world| {
+        let alone = world.split(world.rank(), 0)?;
+        let join = |left, right| alone.all_gather_value(&[left, right]).unwrap()[0].concat();
+        assert_eq!(world.all_reduce_value(vec![world.rank()], join)?, [0, 1, 2]);
         Ok(())
     });
 }

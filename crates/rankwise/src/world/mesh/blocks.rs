@@ -47,7 +47,7 @@ impl MeshWorld {
             Ok(true)
         };
         // SAFETY: a scatter that succeeds has written all of its output.
-        Ok((given(unsafe { A::Owned::receive(scatter) }?), block))
+        Ok((given(unsafe { A::Owned::receive(None, scatter) }?), block))
     }
 
     /// [`scatter_blocks`](MeshWorld::scatter_blocks) into `block`, which may be a view of the inside
@@ -83,7 +83,7 @@ impl MeshWorld {
         let call = self.blocks(ElementType::of::<A::Element>(), Operation::GatherBlocks, root);
         let gather = |out: Destination| call.gather(block.as_raw(), out).map(|()| call.is_root());
         // SAFETY: a gather into a new array succeeds only if the blocks cover it.
-        unsafe { A::Owned::receive(gather) }
+        unsafe { A::Owned::receive(None, gather) }
     }
 
     /// [`gather_blocks`](MeshWorld::gather_blocks) into the root's `whole`. The others' is left
