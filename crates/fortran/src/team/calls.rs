@@ -119,17 +119,8 @@ impl Team {
 impl Survivors {
     #[inline]
     pub fn barrier(&self, operation: Operation) -> rankwise::Result<()> {
-        let nothing = View::packed(std::ptr::dangling(), &[]);
-        let mut request = Request {
-            operation,
-            element: Some(ElementType { kind: Kind::Unsigned, size: 1 }),
-            input: Some(nothing),
-            output: Destination::fixed(nothing),
-            dry: true,
-            ..Request::new(Collective::AllReduce, Site::caller())
-        };
-        // SAFETY: a dry call touches no array.
-        unsafe { self.world.execute(&mut request) }
+        // SAFETY: a barrier touches no array.
+        unsafe { self.world.execute(&mut Request::barrier(operation, Site::caller())) }
     }
 
     pub(super) fn gather<const N: usize>(

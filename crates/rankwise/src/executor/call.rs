@@ -235,11 +235,11 @@ impl<'r, 'a> Call<'r, 'a> {
         }
         let (output, result) = (&self.request.output, member.outline.shape());
         let fixed = output.view.as_ref().filter(|_| output.owner.is_none());
-        self.grievance = fixed.filter(|view| view.shape() != result).map(|view| {
-            let text =
-                format!("its output has shape {:?}, but the result {result:?}", view.shape());
-            Grievance::Output(text.into())
+        let misfit = fixed.filter(|view| view.shape() != result).map(|view| {
+            format!("its output has shape {:?}, but the result {result:?}", view.shape())
         });
+        let surprise = self.request.expected.and_then(|rows| member.outline.surprise(rows));
+        self.grievance = surprise.or(misfit).map(|text| Grievance::Output(text.into()));
         self.enter(Stage::Confirming { fits: self.grievance.is_none() }, 0);
         self.publish(link, member);
         Ok(Progress::Moved)

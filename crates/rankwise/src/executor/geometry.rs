@@ -35,6 +35,14 @@ impl Outline {
             None => self.starts[sender]..self.starts[sender + 1],
         }
     }
+
+    /// Describes the first joined piece that does not have the `expected` number of rows.
+    pub fn surprise(&self, expected: &[usize]) -> Option<String> {
+        expected.iter().enumerate().find_map(|(sender, &rows)| {
+            let sent = self.joined(sender).len();
+            (sent != rows).then(|| format!("it expects {rows} rows from rank {sender}, not {sent}"))
+        })
+    }
 }
 
 /// A call on whose terms all ranks agree. Every rank's first post can be read.

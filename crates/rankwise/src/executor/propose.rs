@@ -104,6 +104,11 @@ fn state(link: &Link, request: &Request, terms: &mut Terms) -> Result<(), Compla
     }
     if let (true, Some(input)) = (request.chosen, input) {
         check_lengths(request.lengths, size, input[split_axis])?;
+        if let Some(expected) = request.expected {
+            let count = expected.len();
+            require!(count == size, "it expects {count} pieces from {size} ranks");
+            unsettle(terms, false);
+        }
     }
     match (input, fixed) {
         (Some(input), Some(output)) => bind_to_input(link, request, terms, input, output),

@@ -263,6 +263,8 @@ pub struct Request<'a> {
     pub chosen: bool,
     /// Those lengths, one for each rank.
     pub lengths: &'a [usize],
+    /// If they are chosen: the length that the piece from each rank must have, for an all-to-all.
+    pub expected: Option<&'a [usize]>,
     /// Whether to settle the shapes only, and move no data.
     pub dry: bool,
     /// Whether it goes on with the same call of the user's as the collective before it. A report
@@ -296,6 +298,7 @@ impl<'a> Request<'a> {
             kernel: None,
             chosen: false,
             lengths: &[],
+            expected: None,
             dry: false,
             sequel: false,
             objection: None,
@@ -303,6 +306,20 @@ impl<'a> Request<'a> {
             site,
             rows: 0..0,
             received: None,
+        }
+    }
+
+    /// A barrier in which all ranks must be making the same `operation`. It touches no memory.
+    #[inline]
+    pub fn barrier(operation: Operation, site: Site<'a>) -> Self {
+        let nothing = View::packed(std::ptr::dangling(), &[]);
+        Self {
+            operation,
+            dry: true,
+            element: Some(ElementType::of::<u8>()),
+            input: Some(nothing),
+            output: Destination::fixed(nothing),
+            ..Self::new(Collective::AllReduce, site)
         }
     }
 
