@@ -29,6 +29,7 @@ pub fn sandbox(pytest: &Command) -> Result<Command> {
     sandbox.args(["--net", "--uts", "--ipc", "--pid", "--mount-proc", "--kill-child"]);
     // The shell stays as the first process, to reap orphans.
     sandbox.args(["sh", "-c", r#""$@"; exit $?"#, "sh"]);
+    sandbox.arg(std::env::current_exe()?).args(["on-hosts", "3", "--"]);
     sandbox.arg(pytest.get_program()).args(pytest.get_args()).current_dir(root());
     sandbox.envs(pytest.get_envs().filter_map(|(name, value)| Some((name, value?))));
     for (variable, list) in LAUNCHERS {

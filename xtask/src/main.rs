@@ -5,6 +5,7 @@ mod browser;
 mod cluster;
 mod command;
 mod fortran;
+mod hosts;
 mod lint;
 mod python;
 mod suites;
@@ -12,6 +13,7 @@ mod targets;
 mod tools;
 mod torch;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -24,6 +26,12 @@ enum Task {
     Test(suites::Args),
     /// Checks the repository's Python with ruff and mypy, and that no crate needs a C compiler.
     Lint,
+    /// Runs a command on the head node of hosts that are namespaces of this machine; needs root.
+    OnHosts {
+        count: usize,
+        #[arg(last = true, required = true)]
+        command: Vec<OsString>,
+    },
     /// Builds the browser's demo page, and serves it on this machine.
     Demo {
         /// Arguments for `rankwise serve`, such as `--port 0`
@@ -37,6 +45,7 @@ fn main() -> ExitCode {
         Task::Bench(args) => bench::main(&args),
         Task::Test(args) => suites::main(&args),
         Task::Lint => lint::main(),
+        Task::OnHosts { count, command } => hosts::run(count, &command),
         Task::Demo { arguments } => browser::demo(&arguments),
     };
     match result {

@@ -1,9 +1,14 @@
 //! Hosts on one machine: namespaces, each with a link to a switch in one more, the head node.
+//!
+//! The benchmarks use them directly, and the cluster suite through `cargo xtask on-hosts`.
 
+mod delay;
+
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
 use std::os::fd::AsFd;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
@@ -12,12 +17,31 @@ use anyhow::{Context, Result, ensure};
 use rustix::thread::{LinkNameSpaceType, move_into_link_name_space};
 use tempfile::TempDir;
 
-use super::delay::{Cable, plug};
+use self::delay::{Cable, plug};
 use crate::command::Run;
 
 /// What each host calls its link.
 pub const INTERFACE: &str = "eth0";
 pub const HEAD_ADDRESS: &str = "10.77.0.254";
+
+/// It has ssh's habits: options, then a host's name or address, then words for a shell.
+const REMOTE_SHELL: &str = r#"while [ "${1#-}" != "$1" ]; do shift; done
+host=$1; shift
+exec "${0%/*}/$host/enter" sh -c "$*""#;
+
+/// Runs `command` on the head node of `count` new hosts. `HOSTS` names a folder that has the stand-in
+/// for `ssh`, and a home for each host, whose `enter` runs its arguments there.
+pub fn run(count: usize, command: &[OsString]) -> Result<()> {
+    let hosts = Hosts::new(count)?;
+    let mut head = hosts.on_head("env".as_ref());
+    head.arg("--chdir").arg(std::env::current_dir()?).args(command);
+    head.env("HOSTS", hosts.scratch.path()).run()
+}
+
+fn write_script(path: &Path, text: &str) -> Result<()> {
+    fs::write(path, format!("#!/bin/sh\n{text}\n"))?;
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o700))?)
+}
 
 pub fn address(host: usize) -> String {
     format!("10.77.0.{}", host + 1)
@@ -96,10 +120,6 @@ impl Hosts {
         let (head, scratch) = (Holder::new("head")?, tempfile::tempdir()?);
         head.shell(&format!("ip link add {INTERFACE} type bridge"))?;
         head.connect(HEAD_ADDRESS)?;
-        // It has ssh's habits: options, then a host, then words for a shell.
-        let mut remote_shell = String::from(
-            "#!/bin/sh\nwhile [ \"${1#-}\" != \"$1\" ]; do shift; done\nhost=$1; shift\n",
-        );
         let (mut hosts, mut cables) = (Vec::new(), Vec::new());
         for index in 0..count {
             let (name, address) = (format!("h{index}"), address(index));
@@ -115,16 +135,14 @@ impl Hosts {
             host.connect(&address)?;
             let home = scratch.path().join(name);
             fs::create_dir(&home)?;
-            remote_shell += &format!(
-                "[ $host = {address} ] && TMPDIR='{}' exec nsenter {} sh -c \"$*\"\n",
-                home.display(),
-                host.entrance()
-            );
+            symlink(&home, scratch.path().join(address))?;
+            let (entrance, at) = (host.entrance(), home.display());
+            let enter = format!(r#"exec nsenter {entrance} env --chdir '{at}' TMPDIR='{at}' "$@""#);
+            write_script(&home.join("enter"), &enter)?;
             hosts.push(host);
         }
         let hosts = Self { head, hosts, scratch, _cables: cables };
-        fs::write(hosts.remote_shell(), remote_shell)?;
-        fs::set_permissions(hosts.remote_shell(), fs::Permissions::from_mode(0o700))?;
+        write_script(&hosts.remote_shell(), REMOTE_SHELL)?;
         Ok(hosts)
     }
 

@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
 import pytest
 from launchers import CONFORMANCE, ONE_HOST, Cluster
@@ -15,12 +13,9 @@ from slurm import Slurm
 
 @pytest.fixture(scope="session")
 def cluster() -> Iterator[Cluster]:
+    network = Network()
     # pytest's own folders have names too long for the launchers' Unix sockets.
-    with (
-        tempfile.TemporaryDirectory(prefix="cluster-") as scratch,
-        contextlib.closing(Network(Path(scratch))) as network,
-        contextlib.closing(Slurm(network, Path(scratch))) as slurm,
-    ):
+    with contextlib.closing(Slurm(network, network.scratch)) as slurm:
         yield Cluster(network, slurm)
 
 

@@ -16,7 +16,6 @@ from launchers import (
     prefix,
     ranks_by_host,
 )
-from network import write_program
 from running import Command, Job
 
 ALL = ["variables", "torchrun", *SRUN, *MPIEXEC]
@@ -112,8 +111,8 @@ def test_a_child_of_a_rank_is_alone(cluster, due_hash, launcher):
 def test_a_batch_script_is_alone_and_its_steps_are_jobs(cluster, due_hash, tmp_path):
     """The script of docs/clusters.md, with the secret in its default place."""
     script, log = tmp_path / "job.sh", tmp_path / "log"
-    write_program(
-        script,
+    script.touch(0o755)
+    script.write_text(
         "#!/bin/sh -e\n#SBATCH --nodes=3 --ntasks=5\n"
         "(umask 077; head -c 32 /dev/urandom | base64 > ~/.rankwise-secret)\n"
         f"{CONFORMANCE} | grep '\"size\":1' >/dev/null\nsrun {CONFORMANCE}\n",

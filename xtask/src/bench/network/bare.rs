@@ -7,8 +7,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use super::hosts::{Hosts, address};
 use crate::bench::results::median;
+use crate::hosts::{Hosts, address};
 
 const BLOCK_BYTES: usize = 128 << 10;
 const BLOCKS: usize = 512;

@@ -5,9 +5,9 @@ use std::process::Command;
 
 use anyhow::{Result, bail};
 
-use super::hosts::{HEAD_ADDRESS, Hosts, INTERFACE, address};
 use crate::bench::cores;
 use crate::bench::peers::{Peer, confined};
+use crate::hosts::{HEAD_ADDRESS, Hosts, INTERFACE, address};
 use crate::tools;
 
 /// Open MPI's `mpiexec` for `ranks` ranks on this host, short of the program.

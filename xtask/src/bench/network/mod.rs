@@ -1,8 +1,6 @@
 //! `cargo xtask bench --network`: races over TCP, and over MPI as a transport.
 
 mod bare;
-mod delay;
-mod hosts;
 mod launchers;
 mod page;
 mod predictions;
@@ -14,12 +12,12 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use self::hosts::Hosts;
 use super::page::{Section, revise};
 use super::peers::{Peer, compile, confined};
 use super::race::{Entry, Race};
 use super::results::{Results, Row};
 use super::{Args, chosen, list_cases, table};
+use crate::hosts::Hosts;
 
 const PAGE: &str = "network.md";
 const SHAPED_HOSTS: usize = 3;

@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use super::hosts::{Hosts, address};
 use super::page;
 use super::{SERVE, bare};
 use crate::bench::contender::Contender;
@@ -17,6 +16,7 @@ use crate::bench::page::Section;
 use crate::bench::results::{Case, median, quantile};
 use crate::bench::{Args, list_cases, table};
 use crate::command::Run;
+use crate::hosts::{Hosts, address};
 
 /// Links of one kind, and the jobs to run on them.
 struct Links {
