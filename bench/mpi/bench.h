@@ -1,4 +1,4 @@
-/* The MPI side of `cargo xtask bench`. It mirrors crates/cli/src/bench file by file, and the
+/* The MPI side of `cargo xtask bench`. It mirrors crates/timing/src file by file, and the
  * comparison is fair only while it does: change the two together. */
 #ifndef BENCH_H
 #define BENCH_H

@@ -1,4 +1,4 @@
-/* The halo cases, which crates/cli/src/bench/halo.rs describes. */
+/* The halo cases, which crates/timing/src/halo.rs describes. */
 #include "bench.h"
 
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-/* How one case is timed. crates/cli/src/bench/method.rs gives the reason for each step. */
+/* How one case is timed. crates/timing/src/method.rs gives the reason for each step. */
 #include "bench.h"
 
 #include <limits.h>

@@ -1,6 +1,6 @@
 """Times calls from Python on request: ``contender.py mpi4py|processes|alloc``, under a launcher.
 
-It speaks the lines of ``crates/cli/src/bench/serve.rs``, and times as ``method.rs`` there does. A
+It speaks the lines of ``crates/cli/src/bench/serve.rs``, and times as ``crates/timing`` does. A
 case is source text, which goes into the timed loop with no function call round it.
 """
 

@@ -1,6 +1,6 @@
 """Times calls of ``torch.distributed`` on request: ``serve.py BACKEND RANKS``.
 
-It speaks the lines of ``crates/cli/src/bench/serve.rs``, and times as ``method.rs`` there does.
+It speaks the lines of ``crates/cli/src/bench/serve.rs``, and times as ``crates/timing`` does.
 """
 
 import math

@@ -3,10 +3,8 @@
 mod bench;
 mod explain;
 mod fc;
-mod mode;
 mod run;
 mod serve;
-mod size;
 mod words;
 
 use std::ffi::OsString;

@@ -7,8 +7,10 @@ use serde::ser::{Serialize, SerializeStruct, Serializer};
 use super::collectives::{Collective, GRID, Pieces};
 use crate::size::Size;
 
+/// A collective at one size.
 #[derive(Clone, Copy)]
 pub struct Case {
+    /// What is called.
     pub collective: &'static Collective,
     /// Bytes in a piece; 0 for a collective that moves no data.
     pub bytes: u64,

@@ -35,10 +35,12 @@ pub enum Figure {
     WholeCall,
 }
 
+/// What [`measure`] found.
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct Timing {
     /// For one call, or for half a round trip.
     pub seconds: f64,
+    /// How many were timed.
     pub calls: u64,
 }
 

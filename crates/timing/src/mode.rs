@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+/// What a job's ranks are, and where their arrays live.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Mode {
@@ -14,6 +15,7 @@ pub enum Mode {
 }
 
 impl Mode {
+    /// As on the command line.
     pub fn name(self) -> &'static str {
         match self {
             Self::Processes => "processes",

@@ -3,7 +3,8 @@
 mod browser;
 mod contender;
 mod fortran;
-#[path = "../../../crates/cli/src/mode.rs"]
+// Not a dependency, or every task would wait for the library to compile.
+#[path = "../../../crates/timing/src/mode.rs"]
 mod mode;
 mod network;
 mod page;

@@ -3,13 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use rankwise_timing::{Case, Collective, Figure, Mode, Size};
 
-use super::case::Case;
-use super::collectives::{self, Collective};
-use super::method::Figure;
-use crate::mode::Mode;
 use crate::run::parse_ranks;
-use crate::size::Size;
 
 /// Times the collectives on this machine.
 ///
@@ -26,7 +22,7 @@ pub struct Args {
     modes: Vec<Mode>,
 
     /// Time only these collectives, or sets of them, such as all-reduce,gather or layouts
-    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = collectives::spelling)]
+    #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = rankwise_timing::spelling)]
     only: Vec<String>,
 
     /// Sizes of one rank's piece, or of a halo's face [default: those that --list shows]
@@ -73,10 +69,10 @@ impl Args {
         let named = sorted_once(&self.sizes);
         let sizes = |row: &Collective| if named.is_empty() { row.sizes } else { &named };
         let wanted = |row: &&Collective| match &self.only[..] {
-            [] => collectives::usual().any(|usual| usual.name == row.name),
+            [] => rankwise_timing::usual().any(|usual| usual.name == row.name),
             only => only.iter().any(|name| name == row.name || name == row.set),
         };
-        collectives::all()
+        rankwise_timing::all()
             .filter(wanted)
             .flat_map(|collective| Case::at_sizes(collective, sizes(collective)))
             .partition(|case| case.memory(ranks) <= self.max_memory.0)

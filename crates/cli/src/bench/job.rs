@@ -5,10 +5,7 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-
-use super::Mode;
-use super::case::Case;
-use super::method::Timing;
+use rankwise_timing::{Case, Mode, Timing};
 
 /// The ranks of one mode. Dropping this ends them.
 pub struct Job {

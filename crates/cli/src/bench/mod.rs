@@ -1,11 +1,7 @@
 //! `rankwise bench`: times the collectives on this machine.
 
 mod args;
-mod case;
-mod collectives;
-mod halo;
 mod job;
-mod method;
 mod pin;
 mod report;
 mod serve;
@@ -16,13 +12,11 @@ use std::{env, thread};
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use rankwise::World;
+use rankwise_timing::{Case, Mode, Timing};
 
 pub use self::args::Args;
-use self::case::Case;
 use self::job::Job;
-use self::method::Timing;
 use self::report::{Measurement, Report};
-use crate::mode::Mode;
 use crate::write_lines;
 
 /// Runs the command, and gives its exit status.
@@ -62,7 +56,7 @@ fn use_job(args: &Args, world: &World, modes: Vec<Mode>, cases: &[Case]) -> Resu
         return if speaks { list(args, cases) } else { Ok(()) };
     }
     let results = measure_all(cases, &modes, speaks, |case, index| {
-        method::measure(world, modes[index], case, args.time, args.figure())
+        rankwise_timing::measure(world, modes[index], case, args.time, args.figure())
     })?;
     if speaks { print(args, &Report { ranks, modes, results }) } else { Ok(()) }
 }

@@ -2,11 +2,8 @@
 
 use std::fmt;
 
+use rankwise_timing::{Case, Mode, Timing};
 use serde::Serialize;
-
-use super::Mode;
-use super::case::Case;
-use super::method::Timing;
 
 #[derive(Serialize)]
 pub struct Report {

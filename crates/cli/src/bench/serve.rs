@@ -17,11 +17,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use rankwise::World;
-
-use super::case::Case;
-use super::collectives::find;
-use super::method::Figure;
-use super::{Mode, method};
+use rankwise_timing::{Case, Figure, Mode, find};
 
 /// Requests travel to the other ranks as text, padded with spaces to this length.
 const REQUEST_BYTES: usize = 128;
@@ -34,7 +30,7 @@ pub fn serve(world: &World, mode: Mode, figure: Figure) -> Result<()> {
         writeln!(io::stdout(), "ready {} Rankwise {}", world.size(), env!("CARGO_PKG_VERSION"))?;
     }
     while let Some((case, time)) = next_request(world)? {
-        let timing = method::measure(world, mode, case, time, figure)?;
+        let timing = rankwise_timing::measure(world, mode, case, time, figure)?;
         if speaks {
             writeln!(io::stdout(), "timed {:e} {}", timing.seconds, timing.calls)?;
         }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use rankwise::plan::{Algorithm, Collective, Placement, Plan, Traversal, split};
 use rankwise::raw::Operation;
 use rankwise::{Route, Schedule};
+use rankwise_timing::Mode;
 use rankwise_transport::MAX_RANKS;
 use serde::Serialize;
 
@@ -15,7 +16,6 @@ use super::hosts::Dealing;
 use super::method::{Cost, Method};
 use super::question::Question;
 use super::trace::{self, Step};
-use crate::mode::Mode;
 use crate::words::{amount, count, name_runs};
 
 /// Steps are listed for this many ranks, even if every pair of them has one.

@@ -5,11 +5,10 @@ use clap::ValueEnum;
 use rankwise::plan::{Collective, Traversal};
 use rankwise::raw::Operation;
 use rankwise::{Mesh, Tiling};
+use rankwise_timing::{Mode, Size};
 
 use super::hosts::Dealing;
 use super::speeds::Speeds;
-use crate::mode::Mode;
-use crate::size::Size;
 
 /// Keeps a slip such as `0-99999999999` from filling the memory.
 const MOST_FAILED: usize = 1 << 20;

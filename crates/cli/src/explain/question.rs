@@ -7,10 +7,10 @@ use rankwise::plan::simulation::Machine;
 use rankwise::plan::{Call, Collective, MeshError, RADIX, Reach, SpanningTree, Traversal};
 use rankwise::raw::Operation;
 use rankwise::{Mesh, Route, Tiling};
+use rankwise_timing::Mode;
 
 use super::args::{Args, Called};
 use super::hosts::Hosts;
-use crate::mode::Mode;
 use crate::words::count;
 use crate::words::name_runs;
 

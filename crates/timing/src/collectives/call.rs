@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use super::super::halo::Ring;
 use super::Collective;
 use super::layout::Matrix;
+use crate::halo::Ring;
 
 /// One call of a collective, as one rank sees it.
 pub struct Call {

@@ -7,12 +7,12 @@ use rankwise::half::bf16;
 use rankwise::num_complex::Complex32;
 use rankwise::{Axis, Element, Operator, World, op};
 
-use super::super::method::UNWRITTEN;
 use super::Pieces::{One, OneARank};
 use super::grid::{
     ALL_GATHER, ALL_REDUCE, ALL_TO_ALL, BARRIER, BROADCAST, GATHER, REDUCE, SCATTER,
 };
 use super::{Call, Collective, Kind, Numbers, Run, SIZES, Who};
+use crate::method::UNWRITTEN;
 use crate::size::Size;
 
 /// From 8 B to 1 MiB.

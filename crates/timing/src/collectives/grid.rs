@@ -2,11 +2,11 @@
 
 use rankwise::{Axis, World, op};
 
-use super::super::halo::{self, Faces};
 use super::Layout::Packed;
 use super::Pieces::{One, OneARank};
 use super::Who::{All, Root};
 use super::{Call, Collective, GRID, Kind, Numbers, Pieces, SIZES};
+use crate::halo::{self, Faces};
 
 /// In place. The other rows say how they differ from this one.
 pub const ALL_REDUCE: Collective = Collective {

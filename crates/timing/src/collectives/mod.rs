@@ -80,27 +80,29 @@ pub enum Kind {
 
 type Run = fn(&World, &mut Call, &mut [f64], &mut [f64]) -> rankwise::Result<()>;
 
+/// A row of one of the tables.
 pub struct Collective {
+    /// As on the command line.
     pub name: &'static str,
     /// The rows that it is reported with.
     pub set: &'static str,
     /// Those at which it is timed, unless others are asked for.
     pub sizes: &'static [Size],
-    pub kind: Kind,
+    pub(crate) kind: Kind,
     /// The input and the output. With no output, the result replaces the input.
-    pub buffers: (Pieces, Pieces),
-    pub layouts: (Layout, Layout),
-    pub numbers: Numbers,
-    pub senders: Who,
-    pub receivers: Who,
-    pub run: Run,
+    pub(crate) buffers: (Pieces, Pieces),
+    pub(crate) layouts: (Layout, Layout),
+    pub(crate) numbers: Numbers,
+    pub(crate) senders: Who,
+    pub(crate) receivers: Who,
+    pub(crate) run: Run,
     /// The result's element at an index, which counts piece by piece.
-    pub expected: fn(&Call, usize) -> f64,
+    pub(crate) expected: fn(&Call, usize) -> f64,
 }
 
 impl Collective {
     /// The `f64`s that its input and its output take up, with `len` in a piece.
-    pub fn room(&self, ranks: usize, len: usize) -> [usize; 2] {
+    pub(crate) fn room(&self, ranks: usize, len: usize) -> [usize; 2] {
         [(self.buffers.0, self.layouts.0), (self.buffers.1, self.layouts.1)]
             .map(|(pieces, layout)| layout.room(pieces.count(ranks), len))
     }
@@ -111,6 +113,7 @@ pub fn usual() -> impl Iterator<Item = &'static Collective> {
     grid::TABLE.iter()
 }
 
+/// Those of every set.
 pub fn all() -> impl Iterator<Item = &'static Collective> {
     usual().chain(layouts::TABLE).chain(forms::TABLE)
 }
