@@ -9,7 +9,7 @@ use crate::call::{Call, Collective};
 use crate::order::merges;
 use crate::placement::Placement;
 use crate::plan::{Action, Inlet, Outlet, Plan, Portion, Sink, Source, Step, Term};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 /// Names a stream, given its writer. Both ends must say the same.
@@ -44,13 +44,14 @@ pub(crate) struct Builder<'a> {
     pub call: Call,
     /// The one portion whose steps are wanted, if not all are. Others may be built too.
     pub only: Option<Portion>,
-    spans_hosts: bool,
+    pub spans_hosts: bool,
     plan: Plan,
     /// Where the copies of a stream for other hosts are numbered from, if there can be several.
     first_copy: Option<usize>,
     /// Streams with one reader, by peer and lane.
     private_inlets: HashMap<(usize, Option<usize>), usize>,
     private_outlets: Vec<usize>,
+    paired: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -66,6 +67,7 @@ impl<'a> Builder<'a> {
             first_copy: None,
             private_inlets: HashMap::new(),
             private_outlets: Vec::new(),
+            paired: false,
         }
     }
 
@@ -81,6 +83,13 @@ impl<'a> Builder<'a> {
             self.first_copy = Some(self.plan.outlet_limit);
             self.plan.outlet_limit += self.size;
         }
+    }
+
+    /// Says that every stream has one reader, whose rank is its number. One that has no twin is then
+    /// given an idle one, so that two ranks who take turns to send each write where they last read.
+    pub fn pair_streams(&mut self) {
+        self.limit_outlets(self.size);
+        self.paired = true;
     }
 
     pub fn cut_into(&mut self, parts: usize) {
@@ -215,7 +224,23 @@ impl<'a> Builder<'a> {
         self.step(Step::total(portion, vec![(0..1, source)], sinks))
     }
 
+    fn add_idle_twins(&mut self) {
+        let written = self.private_outlets.iter().map(|&index| &self.plan.outlets[index]);
+        let written = BTreeSet::from_iter(written.map(|outlet| (outlet.readers[0], outlet.lane)));
+        let read = BTreeSet::from_iter(self.private_inlets.keys().copied());
+        let stream = |number, lane| Stream { lane, ..Stream::to_one(number, 0) };
+        for &(peer, lane) in written.difference(&read) {
+            self.inlet(peer, stream(self.rank, lane));
+        }
+        for &(peer, lane) in read.difference(&written) {
+            self.add_outlet(vec![peer], stream(peer, lane));
+        }
+    }
+
     pub fn finish(mut self) -> Plan {
+        if self.paired {
+            self.add_idle_twins();
+        }
         let plan = &mut self.plan;
         for &index in &self.private_outlets {
             let outlet = &mut plan.outlets[index];

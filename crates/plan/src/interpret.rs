@@ -51,6 +51,8 @@ struct Rank<V> {
     chunks_done: Vec<usize>,
     /// For each inlet, the index of the writer's outlet, and the chunks taken.
     inlets: Vec<(usize, usize)>,
+    /// Whether no step reads the inlet.
+    idle_inlets: Vec<bool>,
     streams: Vec<Stream<V>>,
     output: Vec<(Portion, V)>,
 }
@@ -119,7 +121,9 @@ impl<A: Values> Machine<'_, A> {
             Sink::Output(_) => true,
             Sink::Outlet(outlet) => {
                 state.streams[outlet].unread == 0
-                    && plan.outlets[outlet].twin.is_none_or(|twin| state.inlets[twin].1 >= chunk)
+                    && plan.outlets[outlet]
+                        .twin
+                        .is_none_or(|twin| state.inlets[twin].1 >= chunk || state.idle_inlets[twin])
             }
         };
         chunk < CHUNKS
@@ -191,6 +195,16 @@ impl<A: Values> Machine<'_, A> {
     }
 }
 
+fn idle_inlets(plan: &Plan) -> Vec<bool> {
+    let mut idle = vec![true; plan.inlets.len()];
+    for term in plan.steps.iter().flat_map(|step| &step.terms) {
+        if let Source::Inlet(inlet) = term.source {
+            idle[inlet] = false;
+        }
+    }
+    idle
+}
+
 /// What was written to one rank's output, sorted by portion.
 type Output<V> = Vec<(Portion, V)>;
 
@@ -199,6 +213,7 @@ pub fn interpret<A: Values>(plans: &[Plan], values: &A) -> Result<Vec<Output<A::
     let start = |(plan, feeds): (&Plan, Vec<usize>)| Rank {
         chunks_done: vec![0; plan.steps.len()],
         inlets: feeds.into_iter().map(|outlet| (outlet, 0)).collect(),
+        idle_inlets: idle_inlets(plan),
         streams: plan.outlets.iter().map(|_| Stream { value: None, sent: 0, unread: 0 }).collect(),
         output: Vec::new(),
     };
@@ -218,7 +233,10 @@ pub fn interpret<A: Values>(plans: &[Plan], values: &A) -> Result<Vec<Output<A::
     let finish = |(rank, mut state): (usize, Rank<A::Value>)| {
         let stuck = state.chunks_done.iter().position(|&done| done < CHUNKS);
         ensure(stuck.is_none(), rank, || format!("deadlock in step {}", stuck.unwrap_or(0)))?;
-        let drained = state.streams.iter().all(|s| (s.sent, s.unread) == (CHUNKS, 0));
+        let drained = state.streams.iter().zip(&plans[rank].outlets).all(|(stream, outlet)| {
+            stream.unread == 0
+                && (stream.sent == CHUNKS || (stream.sent == 0 && outlet.twin.is_some()))
+        });
         ensure(drained, rank, || "a stream is not written or read to its end".into())?;
         state.output.sort_by_key(|&(portion, _)| portion);
         Ok(state.output)

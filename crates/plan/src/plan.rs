@@ -101,6 +101,7 @@ pub struct Outlet {
     /// Whether it carries partial results, which are combined further and so are not rounded.
     pub partial: bool,
     /// The inlet that comes back from its only reader, if the two are to share their buffers.
+    /// One of them may be idle: no step uses it, and it only brings its buffer.
     pub twin: Option<usize>,
 }
 

@@ -8,13 +8,18 @@ use crate::opening::RADIX;
 const KIB: usize = 1024;
 
 /// Up to this many ranks, each can talk to all the others.
-const FEW_RANKS: usize = 16;
+pub(crate) const FEW_RANKS: usize = 16;
 /// A plan costs about as much time as reading this many more bytes from peers.
 const PLAN_OVERHEAD: usize = 32 * KIB;
 /// Borrowing saves a copy, which pays for the loan from this size up.
 const LOAN_OVERHEAD: usize = 16 * KIB;
 /// A part smaller than this is not worth a stream or a loan of its own.
 const LEAST_PART: usize = 2 * KIB;
+/// Ranks that touch shorter runs of one array fight over its cache lines, since a processor fetches
+/// ahead as far as the end of a page.
+const BORROWED_RUN: usize = 8 * KIB;
+/// From this many elements on, ranks share out the work of a slow operator, and carry nothing.
+pub const SHARED_OUT: usize = 1024;
 
 /// What a post holds between hosts, where all of it is worth using: a plan costs another hop.
 const POST: usize = 160 * KIB;
@@ -52,34 +57,63 @@ pub fn carry_limit(collective: Collective, size: usize, hosts: usize, lendable: 
     if collective.combines() && size > 2 { 2 * overhead / size.min(RADIX) } else { overhead }
 }
 
-/// The algorithm for a call whose largest array has `bytes` bytes, among `size` ranks on so many
-/// `hosts`. `reach` says what every rank can borrow from every other on its host.
-pub fn select(
-    collective: Collective,
-    size: usize,
-    hosts: usize,
-    bytes: usize,
-    reach: Reach,
-) -> Algorithm {
-    if hosts > 1 {
-        across_hosts(collective, size, hosts, bytes, reach)
-    } else {
-        on_one_host(collective, size, bytes, reach)
-    }
+/// What the choice of an algorithm depends on. All ranks know it alike once a call has opened.
+#[derive(Clone, Copy, Debug)]
+pub struct Workload {
+    /// What is to be done.
+    pub collective: Collective,
+    /// The number of ranks.
+    pub size: usize,
+    /// The number of hosts that they are on.
+    pub hosts: usize,
+    /// The size of the largest input.
+    pub bytes: usize,
+    /// What every rank can borrow from every other on its host.
+    pub reach: Reach,
+    /// How many adjacent bytes of an input are read one after another for one rank, if that is not
+    /// all that the rank needs.
+    pub input_run: usize,
+    /// The same for the bytes of an output that come from one rank.
+    pub output_run: usize,
+    /// Whether reading an input and combining it takes much longer than sending it: because it has
+    /// gaps, or the operator is slow and there are [`SHARED_OUT`] elements.
+    pub laborious: bool,
 }
 
-/// [`select`] for a call in which some input has gaps, or runs backwards.
-pub fn select_strided(
-    collective: Collective,
-    size: usize,
-    hosts: usize,
-    bytes: usize,
-    reach: Reach,
-) -> Algorithm {
-    match select(collective, size, hosts, bytes, reach) {
-        // That walks an input once to send it and once to combine it, which outweighs a hop.
-        Algorithm::Everyone if collective == AllReduce && hosts == 1 => Algorithm::Owners,
-        algorithm => algorithm,
+impl Workload {
+    /// For packed arrays that are cut along their first axis, and a quick operator.
+    pub fn new(
+        collective: Collective,
+        size: usize,
+        hosts: usize,
+        bytes: usize,
+        reach: Reach,
+    ) -> Self {
+        let (input_run, output_run) = (usize::MAX, usize::MAX);
+        Self { collective, size, hosts, bytes, reach, input_run, output_run, laborious: false }
+    }
+
+    /// What is worth borrowing. Short runs are quicker to pack or unpack where they lie.
+    pub fn borrowed(self) -> Reach {
+        // An input that is only moved is borrowed from a root, which would else pack all of it.
+        let input_run = if self.collective.combines() { self.input_run } else { usize::MAX };
+        Reach {
+            inputs: self.reach.inputs && input_run.min(self.output_run) >= BORROWED_RUN,
+            outputs: self.reach.outputs && self.output_run >= BORROWED_RUN,
+        }
+    }
+
+    /// The algorithm for it, if it has only what is [borrowed](Workload::borrowed) within reach.
+    pub fn algorithm(self) -> Algorithm {
+        let Self { collective, size, hosts, bytes, .. } = self;
+        match hosts {
+            1 => match on_one_host(collective, size, bytes, self.borrowed()) {
+                // Sharing the work out is then worth a second hop.
+                Algorithm::Everyone if self.laborious => Algorithm::Owners,
+                algorithm => algorithm,
+            },
+            _ => across_hosts(collective, size, hosts, bytes, self.borrowed()),
+        }
     }
 }
 
@@ -131,5 +165,5 @@ pub fn chunk_bytes(bytes: usize, hosts: usize) -> usize {
     if hosts > 1 {
         return NETWORK_CHUNK * (bytes / 2 / NETWORK_CHUNK).clamp(1, 2);
     }
-    (bytes / 2).clamp(32 * KIB, 64 * KIB)
+    (bytes / 4).clamp(32 * KIB, 256 * KIB)
 }

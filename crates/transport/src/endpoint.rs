@@ -71,7 +71,7 @@ impl Endpoint {
 
     #[inline]
     pub(crate) fn bell(&self, number: usize) -> &Bell {
-        &self.first.seat(number).bell
+        self.first.bell(number)
     }
 
     /// Ends the rank in all its groups at once. Only the first call counts.

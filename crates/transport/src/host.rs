@@ -108,6 +108,11 @@ impl Host {
         census.ranks.load(Relaxed) > census.cores.load(Relaxed)
     }
 
+    /// The job's ranks on this machine.
+    pub fn ranks(&self) -> usize {
+        self.census().ranks.load(Relaxed) as usize
+    }
+
     /// Counts ranks that start (or, if negative, end) beside those that the host began with.
     pub fn count_ranks(&self, change: isize) {
         self.census().ranks.fetch_add(change as u32, Relaxed);

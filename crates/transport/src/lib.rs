@@ -21,6 +21,7 @@
 #![cfg_attr(target_family = "wasm", allow(dead_code))]
 
 mod buffer;
+mod cache;
 mod commons;
 mod departure;
 mod duplex;
@@ -42,7 +43,6 @@ mod mail;
 mod network;
 mod note;
 pub mod platform;
-mod prefetch;
 mod protocol;
 mod rank_set;
 mod region;
@@ -57,6 +57,7 @@ mod wait;
 pub mod wire;
 
 pub use buffer::Buffer;
+pub use cache::{copy_past_cache, largest_cache, prefetch, prefetch_all, prefetch_to_write};
 pub use commons::Commons;
 pub use departure::{Departure, Report};
 pub use duplex::Duplex;
@@ -73,7 +74,6 @@ pub use mail::{BODY_BYTES, FAR_BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Offer
 pub use network::{DIRECT_HOSTS, FarCounter, PREFACE_BYTES};
 #[cfg(target_family = "wasm")]
 pub use platform::JoinError;
-pub use prefetch::{prefetch, prefetch_to_write};
 pub use region::{LANES, POST_BYTES, ROUNDS};
 pub use segment::Ticket;
 pub use spread::spread;

@@ -1,7 +1,7 @@
 //! The memory that the members of one group share, and where each thing lies in it.
 //!
 //! ```text
-//! header | succession | standings | fates | seat 0 | seat 1 | ..
+//! header | succession | standings | fates | bells | seat 0 | seat 1 | ..
 //! seat:    Seat | posts | filled and drained counters | consumed counters | mail | staging
 //! ```
 //!
@@ -47,7 +47,7 @@ impl<T> Deref for Line<T> {
     }
 }
 
-/// The part of a seat whose size is fixed. Only the seat's member writes it, but for the bell.
+/// The part of a seat whose size is fixed. Only the seat's member writes it.
 #[repr(C)]
 pub(crate) struct Seat {
     pub completed: Line<AtomicU64>,
@@ -55,11 +55,10 @@ pub(crate) struct Seat {
     pub arrivals: Line<[AtomicU64; 2]>,
     pub claim: Line<Claim>,
     pub returned: Line<Counter>,
-    pub bell: Line<Bell>,
     pub loan: Line<LoanRecord>,
     pub farewell: Farewell,
     pub will: Will,
-    /// Why the rank itself ended. Like the bell and all below, it is used in a rank's first group only.
+    /// Why the rank itself ended. Like all below, it is used in a rank's first group only.
     pub fate: Farewell,
     pub stall: StallRecord,
 }
@@ -68,6 +67,7 @@ pub(crate) struct Seat {
 #[derive(Clone, Copy)]
 pub(crate) struct Offsets {
     size: usize,
+    bells: usize,
     seats: usize,
     stride: usize,
     consumed: usize,
@@ -87,9 +87,12 @@ impl Offsets {
         let receipts = consumed + size * LANES * size_of::<Counter>();
         let queues = receipts + size * size_of::<ReceiptLine>();
         let staging = (queues + size * size_of::<AtomicU64>()).next_multiple_of(PAGE);
+        let bells = (Self::STANDINGS + 2 * size * size_of::<Standing>())
+            .next_multiple_of(size_of::<Line<Bell>>());
         Self {
             size,
-            seats: (Self::STANDINGS + 2 * size * size_of::<Standing>()).next_multiple_of(PAGE),
+            bells,
+            seats: (bells + size * size_of::<Line<Bell>>()).next_multiple_of(PAGE),
             stride: staging + staging_bytes(size),
             consumed,
             receipts,
@@ -257,6 +260,15 @@ impl Region {
         let index = self.offsets.size + member;
         // SAFETY: there are `size` standings and then `size` fates.
         unsafe { self.at(Offsets::STANDINGS + index * size_of::<Standing>()) }
+    }
+
+    /// What the rank sleeps on, if this is its first group. Every call looks at its peers' bells, so
+    /// they share pages: ranks that take turns on a core must find each page anew.
+    #[inline]
+    pub fn bell(&self, member: usize) -> &Bell {
+        assert!(member < self.offsets.size);
+        // SAFETY: there are `size` of them.
+        unsafe { self.at(self.offsets.bells + member * size_of::<Line<Bell>>()) }
     }
 
     /// A post's stamp, and the bytes that follow it in the same cache line and beyond.

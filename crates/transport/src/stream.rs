@@ -283,6 +283,13 @@ impl Streams {
         (end.next < end.known).then(|| self.slot(end))
     }
 
+    /// Whether the outlet's next slot was last read here, as it is while a twin keeps pace.
+    #[inline]
+    pub fn is_trading(&self, outlet: usize) -> bool {
+        let end = &self.outlets[outlet].end;
+        end.twin.is_some_and(|twin| end.next < self.inlets[twin].end.chunks)
+    }
+
     /// The first chunk of the outlet that may have no free slot.
     fn room(&self, outlet: &Outlet) -> usize {
         let slots = self.rings.slots;

@@ -143,5 +143,27 @@ impl<'a> Alarm<'a> {
             Some(network) => network.while_asleep(sleep),
             None => sleep(TICK),
         }
+        #[cfg(target_os = "linux")]
+        go_home(self.endpoint);
     }
+}
+
+/// The kernel wakes sleepers on their waker's core, and is slow to move threads that keep yielding.
+/// So where ranks outnumber cores, each steps to the one that its number picks, and is then let go.
+#[cfg(target_os = "linux")]
+fn go_home(endpoint: &Endpoint) -> Option<()> {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+    let allowed = endpoint.host().is_crowded().then(|| sched_getaffinity(None).ok())??;
+    let count = allowed.count() as usize;
+    let home =
+        (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).nth(endpoint.number() % count)?;
+    // Under a quota a host can be crowded, and yet have a core for each rank.
+    if home != sched_getcpu() && endpoint.host().ranks() > count {
+        let mut only = CpuSet::new();
+        only.set(home);
+        sched_setaffinity(None, &only).ok()?;
+        sched_setaffinity(None, &allowed).ok()?;
+    }
+    Some(())
 }

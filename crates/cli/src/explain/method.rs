@@ -2,7 +2,7 @@
 
 use rankwise::Tiling;
 use rankwise::plan::Collective::*;
-use rankwise::plan::{Algorithm, Schedule, carry_limit, select};
+use rankwise::plan::{Algorithm, Schedule, Workload, carry_limit};
 
 use super::question::Question;
 
@@ -34,7 +34,9 @@ impl Method {
             None if bytes <= carry_limit(call.collective, size, hosts, call.reach.inputs) => {
                 Self::Carried
             }
-            None => Self::Planned(select(call.collective, size, hosts, bytes, call.reach)),
+            None => Self::Planned(
+                Workload::new(call.collective, size, hosts, bytes, call.reach).algorithm(),
+            ),
         }
     }
 

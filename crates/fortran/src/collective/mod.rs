@@ -16,15 +16,10 @@ use crate::fault::Status;
 use crate::job::image;
 use crate::team::Survivors;
 use operand::Operand;
-use rankwise::plan::Algorithm;
-use rankwise::raw::{Builtin, Collective, Destination, Kernel, Operation, Request, Site, Tuning};
+use rankwise::raw::{Builtin, Collective, Destination, Kernel, Operation, Request, Site};
 use std::io::Write;
 use strings::Trailing;
 use user::Function;
-
-/// The core has each of two ranks combine every element, which suits its own kernels. A user's
-/// function is a call for each, so from this many on the images take half each.
-const SHARED_OUT: usize = 1024;
 
 /// Why a call is refused.
 type Refusal = String;
@@ -95,25 +90,8 @@ impl Call<'_> {
             kernel,
             ..Request::new(collective, Site::caller())
         };
-        let world = &survivors.world;
-        let is_costly = self.operation == Operation::CoReduce
-            && world.size() == 2
-            && self.operand.len >= SHARED_OUT;
-        // SAFETY: the view is of the program's argument, and the kernel was made for its type. An
-        // image that tunes otherwise makes another call, which fails before the tuning counts.
-        unsafe {
-            if !is_costly {
-                return world.execute(&mut request);
-            }
-            world.tune(Tuning {
-                algorithm: Some(Algorithm::Owners),
-                carry: false,
-                ..Tuning::default()
-            });
-            let result = world.execute(&mut request);
-            world.tune(Tuning::default());
-            result
-        }
+        // SAFETY: the view is of the program's argument, and the kernel was made for its type.
+        unsafe { survivors.world.execute(&mut request) }
     }
 }
 

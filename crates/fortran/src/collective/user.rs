@@ -83,7 +83,7 @@ impl Function {
 
     #[inline]
     pub fn kernel(&self) -> Kernel<'_> {
-        Kernel::custom(std::ptr::from_ref(self).cast(), self.combine)
+        Kernel::custom(std::ptr::from_ref(self).cast(), self.combine).slow()
     }
 }
 

@@ -6,25 +6,39 @@
 use crate::builder::{Builder, Stream};
 use crate::call::Collective;
 use crate::plan::{Portion, Sink, Source};
+use crate::select::FEW_RANKS;
+
+/// Whether each stream is for one reader. Many ranks that gather do without that, since their
+/// root would have to cut its memory into a ring for each.
+fn is_paired(b: &Builder) -> bool {
+    let few = if b.call.collective == Collective::Gather { FEW_RANKS } else { 2 };
+    b.call.collective.splits() || (b.size <= few && !b.spans_hosts)
+}
+
+/// The stream in which a rank's input, or a piece of it, goes to `receiver`.
+pub(super) fn stream(b: &Builder, receiver: usize) -> Stream {
+    if is_paired(b) { Stream::to_one(receiver, 0) } else { Stream::to_many(0, 0) }
+}
+
+/// Makes room for the streams that [`stream`] names.
+pub(super) fn limit_outlets(b: &mut Builder) {
+    if is_paired(b) {
+        b.pair_streams();
+    } else {
+        b.limit_outlets(1);
+        b.allow_copies();
+    }
+}
 
 /// The piece that goes from `sender` to `receiver`, and the stream for it.
-pub(super) fn piece(collective: Collective, sender: usize, receiver: usize) -> (Portion, Stream) {
+pub(super) fn piece(b: &Builder, sender: usize, receiver: usize) -> (Portion, Stream) {
+    let collective = b.call.collective;
     let portion = Portion {
         from: collective.joins().then_some(sender),
         to: collective.splits().then_some(receiver),
         part: 0,
     };
-    (portion, portion.to.map_or(Stream::to_many(0, 0), |to| Stream::to_one(to, 0)))
-}
-
-/// Makes room for the streams that [`piece`] names.
-pub(super) fn limit_outlets(b: &mut Builder) {
-    if b.call.collective.splits() {
-        b.limit_outlets(b.size);
-    } else {
-        b.limit_outlets(1);
-        b.allow_copies();
-    }
+    (portion, stream(b, receiver))
 }
 
 /// The receivers of each piece that this rank sends: one at a time if it splits its input.
@@ -46,16 +60,16 @@ pub(super) fn senders(b: &Builder) -> Vec<usize> {
 }
 
 pub(super) fn build(b: &mut Builder) {
-    let (rank, collective) = (b.rank, b.call.collective);
+    let rank = b.rank;
     limit_outlets(b);
     for receivers in audiences(b) {
-        let (portion, stream) = piece(collective, rank, receivers[0]);
+        let (portion, stream) = piece(b, rank, receivers[0]);
         let own = receivers.contains(&rank).then_some(Sink::Output(rank));
         let outlet = b.offer(receivers.into_iter(), stream);
         b.copy(portion, Source::Input(rank), outlet.into_iter().chain(own));
     }
     for sender in senders(b) {
-        let (portion, stream) = piece(collective, sender, rank);
+        let (portion, stream) = piece(b, sender, rank);
         let source = b.fetch(sender, stream);
         b.copy(portion, source, [Sink::Output(rank)]);
     }

@@ -8,15 +8,15 @@ use crate::builder::Builder;
 use crate::plan::Source;
 
 pub(super) fn build(b: &mut Builder) {
-    let (rank, collective) = (b.rank, b.call.collective);
+    let rank = b.rank;
     limit_outlets(b);
     for receivers in audiences(b) {
-        let (portion, stream) = piece(collective, rank, receivers[0]);
+        let (portion, stream) = piece(b, rank, receivers[0]);
         let sinks = b.deliver(receivers.into_iter(), stream);
         b.copy(portion, Source::Input(rank), sinks);
     }
     for sender in senders(b) {
-        let (portion, stream) = piece(collective, sender, rank);
+        let (portion, stream) = piece(b, sender, rank);
         b.accept(sender, portion, stream);
     }
 }

@@ -53,14 +53,16 @@ fn selection_picks_an_algorithm_that_serves_and_bounds_the_fan_in_of_many_ranks(
             for reach in [NOTHING, EVERYTHING, Reach { inputs: true, outputs: false }] {
                 for hosts in [1, 2, 3, size].into_iter().filter(|&hosts| hosts <= size) {
                     assert!(
-                        select(collective, size, hosts, bytes, reach).serves(collective, hosts)
+                        Workload::new(collective, size, hosts, bytes, reach)
+                            .algorithm()
+                            .serves(collective, hosts)
                     );
                 }
             }
         }
     }
     for bytes in [4 << 10, 1 << 20, 1 << 30] {
-        let algorithm = select(Collective::AllReduce, 1000, 1, bytes, NOTHING);
+        let algorithm = Workload::new(Collective::AllReduce, 1000, 1, bytes, NOTHING).algorithm();
         let all = plans(algorithm, &apart(1000), Call::new(Collective::AllReduce));
         assert!(all.iter().all(|plan| plan.inlets.len() <= 48), "{algorithm:?}");
     }
@@ -137,4 +139,28 @@ fn the_verifier_catches_each_kind_of_mistake() {
         }
     });
     assert!(rounded_twice.contains("its output"), "{rounded_twice}");
+}
+
+#[test]
+fn short_runs_are_not_borrowed_and_slow_work_is_shared_out() {
+    use Collective::*;
+    let plain = |collective| Workload::new(collective, 2, 1, 1 << 20, EVERYTHING);
+    let outputs = Reach { inputs: false, outputs: true };
+    assert_eq!(plain(Gather).borrowed(), EVERYTHING);
+    assert_eq!(Workload { output_run: 512, ..plain(Gather) }.borrowed(), NOTHING);
+    assert_eq!(Workload { input_run: 8, ..plain(AllReduce) }.borrowed(), outputs);
+    assert_eq!(Workload { input_run: 512, ..plain(Scatter) }.borrowed(), EVERYTHING);
+
+    let private = Workload { reach: NOTHING, ..plain(AllReduce) };
+    assert_eq!(private.algorithm(), Algorithm::Everyone);
+    assert_eq!(Workload { laborious: true, ..private }.algorithm(), Algorithm::Owners);
+}
+
+#[test]
+fn a_stream_that_runs_one_way_between_a_pair_has_an_idle_twin() {
+    for (collective, size) in [(Collective::Broadcast, 2), (Collective::Gather, 5)] {
+        let all = plans(Algorithm::Pull, &apart(size), Call::new(collective));
+        assert!(all.iter().flat_map(|plan| &plan.outlets).all(|outlet| outlet.twin.is_some()));
+        assert_eq!((all[0].inlets.len(), all[0].outlets.len()), (size - 1, size - 1));
+    }
 }

@@ -83,6 +83,9 @@ fn posts_shrink_as_the_group_grows() {
 #[test]
 fn two_ranks_on_two_hosts_take_one_hop() {
     for collective in [Collective::AllReduce, Collective::Broadcast, Collective::ReduceScatter] {
-        assert_eq!(select(collective, 2, 2, 1 << 30, EVERYTHING).hops(collective, 2, 2), 1);
+        assert_eq!(
+            Workload::new(collective, 2, 2, 1 << 30, EVERYTHING).algorithm().hops(collective, 2, 2),
+            1
+        );
     }
 }

@@ -12,7 +12,7 @@ fn chosen(group: &Group, collective: Collective, bytes: usize) -> Vec<Plan> {
     let (size, hosts) = (group.hosts.len(), group.placement().host_count());
     let root = if collective.has_root() { size / 2 } else { 0 };
     let call = Call { root, ..Call::new(collective) };
-    plans(select(collective, size, hosts, bytes, NOTHING), group, call)
+    plans(Workload::new(collective, size, hosts, bytes, NOTHING).algorithm(), group, call)
 }
 
 /// The most that any host sends or receives, in units of one rank's input.

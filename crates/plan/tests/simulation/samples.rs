@@ -28,7 +28,8 @@ fn a_few_plans_stand_for_all() {
         {
             let (size, hosts) =
                 (group.hosts.len(), *group.hosts.iter().max().unwrap() as usize + 1);
-            let algorithm = select(collective, size, hosts, bytes, Reach::default());
+            let algorithm =
+                Workload::new(collective, size, hosts, bytes, Reach::default()).algorithm();
             // Its plans are so small that a real effort builds them all.
             if algorithm != Algorithm::HostTree {
                 let mut simulation = group.simulate(collective, bytes, Way::Planned(algorithm));

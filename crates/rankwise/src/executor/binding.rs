@@ -3,7 +3,7 @@
 use super::evaluate::Operand;
 use super::geometry::{Agreement, Outline};
 use super::layout::{Layout, Rows};
-use super::port::Port;
+use super::port::{Place, Port};
 use super::terms::flag;
 use crate::raw::{MAX_DIMENSIONS, Request, View};
 use crate::{Error, ErrorKind, Result};
@@ -37,8 +37,8 @@ pub(super) struct Task {
     /// The units that it has yet to handle.
     pub left: usize,
     pub borrows: bool,
-    /// Whether it involves no other rank.
-    pub local: bool,
+    /// Whether it is left for the pauses of the others, as it involves no other rank.
+    pub waits: bool,
 }
 
 #[derive(Default)]
@@ -102,7 +102,7 @@ impl Bindings {
 
         for step in &plan.steps {
             let (operands, sinks) = (self.operands.len(), self.sinks.len());
-            let mut task = Task { operands, sinks, left: 0, borrows: false, local: true };
+            let mut task = Task { operands, sinks, left: 0, borrows: false, waits: false };
             let unused = layouts.len();
             let mut array = |holder: usize, buffer: usize, rows: Rows| {
                 let layout = layouts.next().expect("there is one for each port");
@@ -112,7 +112,10 @@ impl Bindings {
                 let part = part_of(bytes / unit, unit, plan.parts, step.portion.part);
                 task.left = part.len();
                 task.borrows |= holder != link.rank();
-                Result::<Port>::Ok(port.after(part.start * unit))
+                let mut port = port.after(part.start * unit);
+                port.uncached = buffer == OUTPUT && terms.has(flag::UNCACHED);
+                port.place = if holder == link.rank() { Place::Own } else { Place::Borrowed };
+                Result::<Port>::Ok(port)
             };
             let mut streams = false;
             let mut stream = |partial| {
@@ -146,7 +149,9 @@ impl Bindings {
                 let bytes = agreement.elements(request, step.portion) * element_size;
                 task.left = part_of(bytes / unit, unit, plan.parts, step.portion.part).len();
             }
-            self.tasks.push(Task { local: !streams && !task.borrows, ..task });
+            // Where ranks borrow, a peer may be about to take the lines that it reads.
+            let waits = !streams && !task.borrows && plan.lenders.is_empty();
+            self.tasks.push(Task { waits, ..task });
         }
         let busy = || self.tasks.iter().filter(|task| task.left > 0);
         (self.unfinished, self.borrowing) =
@@ -156,9 +161,14 @@ impl Bindings {
 
     /// Opens the plan's streams, each as long as the step that uses it.
     pub fn open_streams(&mut self, link: &Link, plan: &Plan, streams: &mut Streams, chunk: usize) {
-        self.inlet_chunks.resize(plan.inlets.len(), 0);
-        self.outlet_chunks.resize(plan.outlets.len(), 0);
-        for (step, task) in plan.steps.iter().zip(&self.tasks).filter(|(_, task)| !task.local) {
+        for (chunks, streams) in [
+            (&mut self.inlet_chunks, plan.inlets.len()),
+            (&mut self.outlet_chunks, plan.outlets.len()),
+        ] {
+            chunks.clear();
+            chunks.resize(streams, 0);
+        }
+        for (step, task) in plan.steps.iter().zip(&self.tasks) {
             let chunks = task.left.div_ceil(chunk);
             for term in &step.terms {
                 if let Source::Inlet(inlet) = term.source {

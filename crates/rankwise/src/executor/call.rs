@@ -1,6 +1,6 @@
 //! One collective call on one rank, as a machine that can stop and be resumed.
 
-use super::carried::{Reduction, collect};
+use super::carried::{Reduction, collect, prepare_next};
 use super::diagnose::{self, Grievance};
 use super::evaluate::Combiner;
 use super::geometry::Agreement;
@@ -258,10 +258,12 @@ impl<'r, 'a> Call<'r, 'a> {
             member.transfer.begin(agreement, self.request, element, member.tuning.algorithm)?;
             return Ok(Progress::Moved);
         }
+        let (size, terms) = (self.request.moved_size(element), &member.terms);
+        let bytes = terms.shape().iter().fold(size, |bytes, &n| bytes.saturating_mul(n));
+        prepare_next(link, self.request.collective, self.number, terms.words(), bytes);
         let Some(output) = self.request.output.view.as_ref().filter(|view| view.len > 0) else {
             return Ok(Progress::Done);
         };
-        let size = self.request.moved_size(element);
         // SAFETY: the ranks agree, all inputs are carried, and the output has been fitted.
         unsafe {
             if let Some(reduction) = self.reduction(link, element) {

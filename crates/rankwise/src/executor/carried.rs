@@ -4,13 +4,28 @@ use super::Member;
 use super::evaluate::{Combiner, Operand, copy};
 use super::geometry::Agreement;
 use super::port::Port;
-use super::terms::Post;
+use super::terms::{IN_LINE, Post};
 use crate::raw::{Collective, Request, View};
 use rankwise_plan::{Action, RADIX, merges};
-use rankwise_transport::Link;
+use rankwise_transport::{Link, prefetch_to_write};
 use smallvec::SmallVec;
 
 type Operands = SmallVec<[Operand; RADIX]>;
+
+/// Takes the lines for a next post like this one from their readers, who have all begun this call
+/// and so are done with them. Two ranks that read all of each other's posts hold them already.
+#[inline(always)]
+pub(super) fn prepare_next(
+    link: &Link,
+    collective: Collective,
+    call: u64,
+    words: usize,
+    bytes: usize,
+) {
+    if (collective.has_root() || collective.splits() || link.size() > 2) && bytes > IN_LINE {
+        prefetch_to_write(Post(link.draft(link.rank(), call + 1, 0)).payload(words, bytes), bytes);
+    }
+}
 
 /// Copies this rank's pieces out of their senders' posts.
 ///
@@ -82,8 +97,11 @@ impl Reduction<'_> {
         let (round, rank) = (self.round, self.link.rank());
         for &speaker in &member.rounds[round].speakers[..blocks] {
             // A post's cache lines may have gone to its readers, so the input itself is nearer.
-            let near = speaker == rank && round == 0 && self.input.strides().is_none();
-            let at = if near { self.input.start } else { self.payload(member, speaker, round) };
+            let at = match speaker == rank && round == 0 {
+                true if self.input.strides().is_none() => self.input.start,
+                true => member.packed.contents(),
+                false => self.payload(member, speaker, round),
+            };
             operands.push(Operand { port: Port::packed(at, round > 0), merges: 0 });
         }
     }

@@ -1,6 +1,6 @@
 //! Copies and combines one chunk of a step.
 
-use super::port::Port;
+use super::port::{Place, Port};
 use crate::raw::{Kernel, Wide};
 use rankwise_plan::Action;
 use std::ptr::{null, null_mut};
@@ -13,7 +13,7 @@ const LARGEST_BLOCK: usize = 256 << 10;
 /// Packing straight into a slot would fetch each cache line from its last reader, only to overwrite
 /// it. A long `memcpy` does not, so from this many bytes on a block is packed first, and copied.
 const STAGED_FROM: usize = 8 << 10;
-const STAGING_BLOCK: usize = 32 << 10;
+const STAGING_BLOCK: usize = 16 << 10;
 /// Above the depth of the promised tree for any number of ranks on a host.
 const DEPTH: usize = rankwise_transport::MAX_RANKS.ilog2() as usize + 2;
 
@@ -31,6 +31,11 @@ impl Scratch {
             self.0.resize(bytes.div_ceil(size_of::<Line>()), Line([0; 64]));
         }
         self.0.as_mut_ptr().cast()
+    }
+
+    /// What was last written in its room.
+    pub fn contents(&self) -> *const u8 {
+        self.0.as_ptr().cast()
     }
 }
 
@@ -61,7 +66,8 @@ pub(crate) unsafe fn copy(scratch: &mut Scratch, source: Port, sinks: &[Port], b
 /// Packs the source once: into a sink if one is fit for that, and else block by block.
 unsafe fn copy_strided(scratch: &mut Scratch, source: Port, sinks: &[Port], bytes: usize) {
     let sinks = sinks.iter().filter(|sink| !sink.coincides(&source));
-    let fit = |sink: &Port| sink.address().filter(|_| sink.in_array || bytes < STAGED_FROM);
+    let fit =
+        |sink: &Port| sink.target().filter(|_| sink.place == Place::Own || bytes < STAGED_FROM);
     let Some(grain) = sinks.clone().map(Port::grain).max() else { return };
     let (block, most) = match sinks.clone().find_map(fit) {
         Some(packed) => (packed, bytes.max(1)),
@@ -117,7 +123,7 @@ impl Combiner<'_> {
         sinks: &[Port],
         count: usize,
     ) {
-        let address = |port: Option<&Port>| port.map_or(Some(null_mut()), Port::address);
+        let target = |port: Option<&Port>| port.map_or(Some(null_mut()), Port::target);
         // SAFETY: the caller's promise.
         unsafe {
             // One combination has no intermediate result, so it needs no blocks.
@@ -126,7 +132,7 @@ impl Combiner<'_> {
                 && (self.kernel.wide.is_none()
                     || !(left.port.partial | right.port.partial | sinks[0].partial))
                 && let (Some(left), Some(right)) = (left.port.address(), right.port.address())
-                && let (Some(out), Some(copy)) = (sinks[0].address(), address(sinks.get(1)))
+                && let (Some(out), Some(copy)) = (sinks[0].target(), target(sinks.get(1)))
             {
                 combine(self.kernel.context, out, copy, left, right, count);
             } else {
@@ -163,7 +169,18 @@ impl Combiner<'_> {
         let stride = (most * width).next_multiple_of(size_of::<Line>());
         let levels = operands.len().min(DEPTH);
         let spare = scratch.room((levels + 2) * stride);
+        // A block has pauses in which no line is asked of another core, so each asks for the next's.
+        let remote =
+            operands.iter().map(|operand| operand.port).filter(|port| port.place != Place::Own);
+        let fetch = |first: usize| {
+            for port in remote.clone().filter(|_| first < count && most * width <= STAGING_BLOCK) {
+                let width = self.width(port.partial);
+                port.after(first * width).prefetch(most.min(count - first) * width);
+            }
+        };
+        fetch(0);
         for first in (0..count).step_by(most) {
+            fetch(first + most);
             let block =
                 Block { combiner: self, first, count: most.min(count - first), spare, stride };
             // SAFETY: the caller's promise, and the scratch has a level for each value on the stack.
@@ -231,7 +248,7 @@ impl Block<'_> {
     /// Combines the last two values straight into the sinks, where their layout allows.
     unsafe fn finish(&self, left: *const u8, right: *const u8, sinks: &[Port]) {
         let direct = |index: usize| match self.locate(sinks.get(index)?) {
-            (sink, _, None) => sink.address(),
+            (sink, _, None) => sink.target(),
             _ => None,
         };
         let (out, written) = match (direct(0), direct(1)) {

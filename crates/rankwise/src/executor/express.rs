@@ -7,23 +7,20 @@
 //! over, so each rank may go either way in the same call.
 
 use super::Member;
+use super::carried::prepare_next;
 use super::evaluate::{Combiner, Operand};
 use super::port::{Port, copy_bytes};
-use super::terms::{Form, Head, OPEN, Post, Terms, flag};
+use super::terms::{Form, Head, IN_LINE, OPEN, Post, Terms, flag};
 use crate::raw::{Collective, Kernel, MAX_DIMENSIONS, Request, View, release_interpreter};
 use rankwise_plan::{Action, RADIX, carry_limit, merges};
 use rankwise_transport::platform::MIRRORED;
-use rankwise_transport::{Link, Loans, Waiter, prefetch_to_write};
+use rankwise_transport::{Link, Loans, Waiter};
 use smallvec::SmallVec;
 
 /// How often a rank looks for a post before it leaves the waiting to the general code.
 const LOOKS: usize = 256;
 /// The same when ranks outnumber cores, and it yields between looks.
 const TURNS: u32 = 4;
-/// After a call of up to this size, a rank takes the lines for a post like it from their readers.
-const PREPARED: usize = 8 << 10;
-/// Data of up to this size may share the terms' cache line.
-const IN_LINE: usize = 32;
 const NEEDED: u16 = flag::SOUND | flag::CARRIED | flag::FITS_IF_EVEN | flag::EVEN;
 
 pub(crate) enum Attempt {
@@ -115,7 +112,7 @@ impl<'a> Express<'a> {
         let (rank, size, root) = (link.rank(), link.size(), request.root);
         let usual = (request.split_axis | request.join_axis == 0) & !request.chosen & (root < size);
         let plain = request.objection.is_none();
-        let carries = member.tuning.carry & !member.transfer.is_routed(request);
+        let carries = member.may_carry(request);
         if !(usual & plain & carries & (member.rounds.len() == 1) & !link.spans_hosts()) {
             return None;
         }
@@ -217,12 +214,7 @@ impl<'a> Express<'a> {
                 return Attempt::Begun;
             }
         }
-        // All have begun this call, so none is still reading the place of the next post. Two ranks
-        // that read all of each other's posts hold those lines already.
-        let partly_read = self.collective.has_root() || self.collective.splits() || link.size() > 2;
-        if partly_read && (IN_LINE + 1..=PREPARED).contains(&self.bytes) {
-            prefetch_to_write(self.payload(rank, call + 1), self.bytes);
-        }
+        prepare_next(link, self.collective, call, Terms::EXTENTS + self.shape.len(), self.bytes);
         if let Some(output) = self.output.filter(|_| self.bytes > 0) {
             // SAFETY: every input is as expected and in its post, and the output fits.
             unsafe {
@@ -262,7 +254,7 @@ impl<'a> Express<'a> {
         let mut flags = if fixed && depends { NEEDED } else { NEEDED | flag::SETTLED };
         // Another rank's piece may be large.
         if self.collective.joins() && Loans::any_shared() {
-            flags |= member.transfer.abilities(self.link, self.request);
+            flags |= member.abilities(self.link, self.request);
         }
         flags
     }

@@ -18,8 +18,9 @@ mod propose;
 mod steps;
 mod terms;
 mod transfer;
+mod workload;
 
-use crate::raw::{MAX_DIMENSIONS, Tuning};
+use crate::raw::{MAX_DIMENSIONS, Request, Tuning};
 use crate::waiting::Progress;
 pub(crate) use call::Call;
 pub(crate) use diagnose::{dissenter, name_ranks, tabulate};
@@ -41,6 +42,8 @@ pub(crate) struct Member {
     scratch: evaluate::Scratch,
     /// A carried scan's result so far.
     prefix: evaluate::Scratch,
+    /// A packed copy of a strided input that is carried, and combined here too.
+    packed: evaluate::Scratch,
     transfer: transfer::Transfer,
 }
 
@@ -56,6 +59,12 @@ fn rounds(link: &Link, tuning: Tuning) -> Vec<Round> {
 }
 
 impl Member {
+    /// Whether the call's inputs may ride in its opening exchange, if they are small.
+    #[inline]
+    fn may_carry(&self, request: &Request) -> bool {
+        self.tuning.carry & !self.transfer.is_routed(request) & !request.is_laborious()
+    }
+
     pub fn set_route(&mut self, route: Option<rankwise_plan::Route>) {
         self.transfer.set_route(route);
     }
@@ -76,6 +85,7 @@ impl Member {
             layouts: Default::default(),
             scratch: Default::default(),
             prefix: Default::default(),
+            packed: Default::default(),
             transfer: transfer::Transfer::new(link),
         }
     }

@@ -2,7 +2,19 @@
 
 use super::layout::{Layout, Rows};
 use crate::raw::View;
+use rankwise_transport::{copy_past_cache, prefetch_all};
 use std::ptr::{copy_nonoverlapping, null};
+
+/// Whose memory a port lies in.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Place {
+    /// An array of this rank's, or a slot that it was the last to read.
+    Own,
+    /// An array of a peer's.
+    Borrowed,
+    /// Any other slot, or a post.
+    Shared,
+}
 
 /// A position in some bytes.
 #[derive(Clone, Copy)]
@@ -13,19 +25,27 @@ pub(crate) struct Port {
     offset: usize,
     /// Whether it holds partial results, in the kernel's wide type.
     pub partial: bool,
-    /// Whether it lies in an array, and not in a slot or a post.
-    pub in_array: bool,
+    pub place: Place,
+    /// Whether adjacent bytes are to be written past the cache.
+    pub uncached: bool,
 }
 
 impl Port {
     #[inline]
     pub fn packed(at: *const u8, partial: bool) -> Self {
-        Self { base: at.cast_mut(), layout: null(), offset: 0, partial, in_array: false }
+        Self {
+            base: at.cast_mut(),
+            layout: null(),
+            offset: 0,
+            partial,
+            place: Place::Shared,
+            uncached: false,
+        }
     }
 
     #[inline]
     fn array(at: *const u8) -> Self {
-        Self { in_array: true, ..Self::packed(at, false) }
+        Self { place: Place::Own, ..Self::packed(at, false) }
     }
 
     /// The start of `rows` of `view`, and their size in bytes. If they are strided the port refers
@@ -71,11 +91,27 @@ impl Port {
         self.layout.is_null().then(|| self.base.wrapping_add(self.offset))
     }
 
+    /// The address, if plain stores are the way to write there.
+    #[inline]
+    pub fn target(&self) -> Option<*mut u8> {
+        self.address().filter(|_| !self.uncached)
+    }
+
     /// The bytes that it is best to read or write at once, if that matters.
     #[inline]
     pub fn grain(&self) -> usize {
         // SAFETY: a layout stays where it is while its port is used.
         unsafe { self.layout.as_ref() }.map_or(0, Layout::grain)
+    }
+
+    /// Starts fetching so many of its bytes.
+    #[inline]
+    pub fn prefetch(&self, bytes: usize) {
+        // SAFETY: a layout stays where it is while its port is used.
+        match unsafe { self.layout.as_ref() } {
+            None => prefetch_all(self.base.wrapping_add(self.offset), bytes),
+            Some(layout) => layout.prefetch(self.base, self.offset, bytes),
+        }
     }
 
     /// Whether both are the same place, as the input and output of a call in place are.
@@ -106,6 +142,7 @@ impl Port {
         // SAFETY: the caller's promise.
         unsafe {
             match self.address() {
+                Some(to) if self.uncached => copy_past_cache(from, to, bytes),
                 Some(to) => copy_bytes(from, to, bytes),
                 None => {
                     (*self.layout).copy::<false>(self.base, self.offset, from.cast_mut(), bytes)

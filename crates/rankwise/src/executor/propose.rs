@@ -1,7 +1,7 @@
 //! Checks a rank's own arguments, and writes its first post.
 
 use super::Member;
-use super::port::Port;
+use super::port::{Port, copy_bytes};
 use super::terms::{Form, Head, OPEN, Post, Terms, flag};
 use crate::raw::{Collective, Destination, MAX_DIMENSIONS, Request, View};
 use rankwise_plan::{LEAST_ADDRESSED, carry_limit, partition};
@@ -187,12 +187,12 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
             request.collective.splits() && !splits_in_order(request) && link.spans_hosts();
         let like = if scattered { Collective::AllGather } else { request.collective };
         let limit = |lendable| carry_limit(like, link.size(), link.host_count(), lendable);
-        let small = bytes <= limit(true)
-            || (bytes <= limit(false) && !member.transfer.is_lendable(link, input));
+        let small =
+            bytes <= limit(true) || (bytes <= limit(false) && !member.is_lendable(link, input));
         // Later rounds carry partial results, which may be twice as wide.
         let growth = if member.rounds.len() > 1 && request.kernel.is_some() { 2 } else { 1 };
-        let free = member.tuning.carry && !member.transfer.is_routed(request);
-        if !(small && free && Post::holds(link.first_post_bytes(), words, bytes * growth)) {
+        let fits = || Post::holds(link.first_post_bytes(), words, bytes * growth);
+        if !(small && member.may_carry(request) && fits()) {
             flags = 0;
         } else if bytes > 0 {
             let start = post.payload(words, bytes).addr() - post.0.addr();
@@ -205,7 +205,14 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
             unsafe {
                 if !(bytes >= LEAST_ADDRESSED && link.address(call, start, packed, range)) {
                     let (port, _) = Port::of(input, size, None, false, &mut member.layouts[0]);
-                    port.read(post.payload(words, bytes), bytes);
+                    let payload = post.payload(words, bytes);
+                    if packed.is_none() && request.collective.combines() {
+                        let copy = member.packed.room(bytes);
+                        port.read(copy, bytes);
+                        copy_bytes(copy, payload, bytes);
+                    } else {
+                        port.read(payload, bytes);
+                    }
                 }
             }
         }
@@ -214,7 +221,7 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
             return flags;
         }
     }
-    flags | member.transfer.abilities(link, request)
+    flags | member.abilities(link, request)
 }
 
 #[inline]

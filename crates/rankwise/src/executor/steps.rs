@@ -2,7 +2,7 @@
 
 use super::binding::{Bindings, Task};
 use super::evaluate::{Combiner, Operand, Scratch, copy};
-use super::port::Port;
+use super::port::{Place, Port};
 use rankwise_plan::{Plan, Sink, Source};
 use rankwise_transport::platform::MIRRORED;
 use rankwise_transport::{Link, Loans, Streams};
@@ -29,7 +29,7 @@ impl Steps<'_> {
         for index in 0..self.plan.steps.len() {
             // A step that only sends fills its ring, so that its readers need not wait for it.
             let sends = matches!(self.plan.steps[index].sinks[0], Sink::Outlet(_));
-            while !self.bindings.tasks[index].local && self.run_chunk(index).is_some() {
+            while !self.bindings.tasks[index].waits && self.run_chunk(index).is_some() {
                 moved = true;
                 if !sends {
                     break;
@@ -42,7 +42,7 @@ impl Steps<'_> {
     /// A copy within this rank keeps nobody waiting, so it fills the pauses of the other steps.
     fn copy_locally(&mut self) -> bool {
         let moved = (0..self.plan.steps.len())
-            .any(|index| self.bindings.tasks[index].local && self.run_chunk(index).is_some());
+            .any(|index| self.bindings.tasks[index].waits && self.run_chunk(index).is_some());
         if moved {
             // The pause ends only when this rank takes in what other hosts have sent.
             self.link.poll(None);
@@ -123,6 +123,9 @@ impl Steps<'_> {
         for (sink, port) in step.sinks.iter().zip(&mut self.bindings.sinks[task.sinks..]) {
             if let Sink::Outlet(outlet) = *sink {
                 *port = Port::packed(self.streams.reserve(outlet)?, port.partial);
+                if self.streams.is_trading(outlet) {
+                    port.place = Place::Own;
+                }
             }
         }
         for (term, operand) in step.terms.iter().zip(&mut self.bindings.operands[task.operands..]) {

@@ -12,7 +12,9 @@ use rankwise_transport::POST_BYTES;
 
 /// An extent that a receiver leaves to the sender.
 pub(super) const OPEN: usize = usize::MAX;
-/// The same for the number of axes.
+/// Data of up to this size may share the terms' cache line.
+pub(super) const IN_LINE: usize = 32;
+/// What [`OPEN`] is for the number of axes.
 const OPEN_NDIM: u8 = u8::MAX;
 const WORD: usize = size_of::<u64>();
 const LINE: usize = 64;
@@ -41,8 +43,15 @@ pub(super) mod flag {
     pub const CROWDED: u16 = 1 << 8;
     /// It has described its arrays for borrowers already, and they will stay where they are.
     pub const DESCRIBED: u16 = 1 << 9;
-    /// If it combines, its input is one run of bytes, in C order or in Fortran order.
-    pub const PACKED: u16 = 1 << 10;
+    /// Its input is quick to combine: it has no gaps to walk twice, and no slow operator.
+    pub const LIGHT: u16 = 1 << 10;
+    /// Its input, if it has one, is best walked in C order.
+    pub const INPUT_BY_ROWS: u16 = 1 << 11;
+    /// The same for its output.
+    pub const OUTPUT_BY_ROWS: u16 = 1 << 12;
+    /// Its output, if it has one, is too large to stay in the cache, and nothing else in the call
+    /// brings it there.
+    pub const UNCACHED: u16 = 1 << 13;
 }
 
 /// The arguments that must be the same on every rank.

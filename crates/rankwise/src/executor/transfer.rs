@@ -1,16 +1,15 @@
 //! Picks the plan for a call, and sees it through: lend, bind, run the steps, get the loans back.
 
+use super::Progress;
 use super::binding::{Bindings, describe};
 use super::evaluate::{Combiner, Scratch};
 use super::geometry::{Agreement, Outline};
 use super::steps::Steps;
-use super::terms::{Terms, flag};
-use super::{Layout, Port, Progress};
-use crate::raw::{ElementType, Request, View};
+use super::terms::flag;
+use super::workload::workload;
+use crate::raw::{ElementType, Request};
 use crate::{Error, ErrorKind, Result};
-use rankwise_plan::{
-    Algorithm, Placement, Plan, Reach, Route, chunk_bytes, select, select_strided,
-};
+use rankwise_plan::{Algorithm, Placement, Plan, Route, chunk_bytes};
 use rankwise_transport::{Link, Loans, Rings, Streams};
 
 /// The plans that a member keeps. A loop makes few different calls, but one for each root of a
@@ -18,11 +17,6 @@ use rankwise_transport::{Link, Loans, Rings, Streams};
 const PLANS_KEPT: usize = 48;
 /// A lender that must leave waits for this much to be copied, at most.
 const BORROWED_CHUNK: usize = 256 << 10;
-
-/// An array of fewer elements is mostly carried, and so never lent.
-const DESCRIBED_EARLY: usize = 256;
-/// Ranks that write shorter runs of one output would fight over its cache lines.
-const PUSHED_RUN: usize = 1024;
 
 const _: () = assert!(rankwise_plan::LANES <= rankwise_transport::LANES);
 
@@ -43,10 +37,8 @@ pub(super) struct Transfer {
     current: usize,
     oldest: usize,
     streams: Streams,
-    loans: Loans,
+    pub loans: Loans,
     bindings: Bindings,
-    /// Scratch for telling whether an input is packed, so that a warm call allocates nothing.
-    layout: Layout,
     /// The bytes in what steps count: an element if they combine, and else one.
     unit: usize,
     element_size: usize,
@@ -56,13 +48,6 @@ pub(super) struct Transfer {
     lent: usize,
     returned: usize,
     bound: bool,
-}
-
-/// About how many adjacent bytes of a joined output come from one rank.
-fn joined_run(terms: &Terms, request: &Request, element: ElementType) -> usize {
-    let (shape, axis) = (terms.shape(), request.join_axis);
-    let inner = if terms.has(flag::BY_COLUMNS) { &shape[..=axis] } else { &shape[axis..] };
-    inner.iter().fold(element.size, |bytes, &extent| bytes.saturating_mul(extent))
 }
 
 impl Transfer {
@@ -83,44 +68,6 @@ impl Transfer {
         self.route.is_some() && Route::serves(request.collective) && !request.dry
     }
 
-    /// Whether every peer can borrow the array.
-    #[inline]
-    pub fn is_lendable(&mut self, link: &Link, view: &View) -> bool {
-        self.one_process || view.len == 0 || self.loans.is_shared(link, view.start)
-    }
-
-    /// The flags that say what a plan may do with this rank's arrays.
-    #[inline]
-    pub fn abilities(&mut self, link: &Link, request: &Request) -> u16 {
-        let (input, output) = (request.input.as_ref(), request.output.view.as_ref());
-        let output_shared = match request.output.owner {
-            // It may yet be resized, and its new storage is only as shared as its old.
-            Some(_) => output.is_some_and(|view| view.len > 0 && self.is_lendable(link, view)),
-            None => output.is_none_or(|view| self.is_lendable(link, view)),
-        };
-        let input_shared = input.is_none_or(|view| self.is_lendable(link, view));
-        let by_columns = input.is_none_or(View::favours_columns)
-            && output.map_or(request.output.owner.is_none(), View::favours_columns);
-        // That spares the call a hop, unless the output may yet be resized.
-        let large =
-            || [input, output].into_iter().flatten().any(|view| view.len >= DESCRIBED_EARLY);
-        let described = (input_shared & output_shared) && request.output.owner.is_none() && large();
-        if described {
-            describe(&mut self.loans, link, request);
-        }
-        let combined = input.zip(request.element).filter(|_| request.collective.combines());
-        let packed = combined.is_none_or(|(view, element)| {
-            let (port, _) = Port::of(view, element.size, None, by_columns, &mut self.layout);
-            port.address().is_some()
-        });
-        (u16::from(described) * flag::DESCRIBED)
-            | (u16::from(packed) * flag::PACKED)
-            | (u16::from(input_shared) * flag::INPUT_SHARED)
-            | (u16::from(output_shared) * flag::OUTPUT_SHARED)
-            | (u16::from(by_columns) * flag::BY_COLUMNS)
-            | (u16::from(link.host().is_crowded()) * flag::CROWDED)
-    }
-
     fn plan(&self) -> &Plan {
         &self.plans[self.current].1
     }
@@ -137,7 +84,10 @@ impl Transfer {
     fn take_up(&mut self, link: &Link, way: Way, call: rankwise_plan::Call) {
         let known = self.plans.iter().position(|(key, _)| *key == (way, call));
         self.current = known.unwrap_or_else(|| {
-            let placement = Placement { processes: link.processes(), hosts: link.hosts() };
+            // Threads can borrow anything, so for them the call's reach says what they are to.
+            let apart = Vec::from_iter(0..link.size() as u32);
+            let processes = if self.one_process { &apart } else { link.processes() };
+            let placement = Placement { processes, hosts: link.hosts() };
             let plan = match way {
                 Way::Algorithm(algorithm) => algorithm.plan(placement, link.rank(), call),
                 Way::Routed => {
@@ -165,25 +115,16 @@ impl Transfer {
     ) -> Result<()> {
         let Agreement { link, call, terms } = agreement;
         let (size, hosts, collective) = (link.size(), link.host_count(), request.collective);
-        let reach = Reach {
-            inputs: self.one_process || terms.has(flag::INPUT_SHARED),
-            outputs: self.one_process || terms.has(flag::OUTPUT_SHARED),
-        };
         self.element_size = request.moved_size(element);
         self.unit = if collective.combines() { self.element_size.max(1) } else { 1 };
-        let bytes = terms.shape().iter().fold(element.size, |bytes, &n| bytes.saturating_mul(n));
+        let workload = workload(agreement, request, element, self.one_process);
+        let (bytes, reach) = (workload.bytes, workload.borrowed());
         let wide =
             request.kernel.and_then(|kernel| kernel.wide).map_or(self.unit, |wide| wide.size);
 
-        let interleaves =
-            collective.joins() && joined_run(terms, request, element) < PUSHED_RUN.min(bytes);
-        let preferred = Reach { outputs: reach.outputs && !(interleaves && reach.inputs), ..reach };
-        let select = if terms.has(flag::PACKED) { select } else { select_strided };
         let chosen = match forced.filter(|algorithm| algorithm.serves(collective, hosts)) {
             _ if self.is_routed(request) => Way::Routed,
-            forced => Way::Algorithm(
-                forced.unwrap_or_else(|| select(collective, size, hosts, bytes, preferred)),
-            ),
+            forced => Way::Algorithm(forced.unwrap_or_else(|| workload.algorithm())),
         };
         // Very large elements need an algorithm with few streams, and so large slots.
         let fallback = [Algorithm::HostTree, Algorithm::Everyone][usize::from(hosts == 1)..].iter();

@@ -14,8 +14,6 @@ use std::time::Duration;
 const PATIENCE: Duration = Duration::from_micros(150);
 /// The least that a record carries of a long message. Smaller ones let the receiver start sooner.
 pub(super) const LEAST_CHUNK: usize = 16 << 10;
-/// After a message of up to this size, the lines for the next are taken from the receiver's cache.
-const PREPARED: usize = 8 << 10;
 /// From this size, sparing a copy pays for the exchange that an offer takes.
 const LEAST_OFFERED: usize = 32 << 10;
 /// An offer stays open for about as long as copying the message to the queue would take.
@@ -239,7 +237,7 @@ pub(super) unsafe fn load(view: &View, size: usize, offset: usize, to: *mut u8, 
 
 #[inline(always)]
 pub(super) fn prepare_next(outbox: &Outbox, bytes: usize) {
-    if bytes <= PREPARED && !Envelope::is_inline(0, bytes) {
+    if !Envelope::is_inline(0, bytes) {
         outbox.prepare(bytes);
     }
 }

@@ -7,7 +7,6 @@ use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use multiversion::multiversion;
 use num_complex::Complex;
-use std::marker::PhantomData;
 use std::slice::{from_raw_parts, from_raw_parts_mut};
 
 /// A built-in operator. Each is described under its name in [`op`](crate::op).
@@ -194,8 +193,7 @@ impl Kernel<'static> {
             (Xor, Kind::Signed | Kind::Unsigned | Kind::Bool, _) => integer!(xor),
             _ => return None,
         };
-        let (builtin, context) = (Some(operator), std::ptr::null());
-        Some(Self { builtin, context, combine, wide, borrow: PhantomData })
+        Some(Self { builtin: Some(operator), wide, ..Self::custom(std::ptr::null(), combine) })
     }
 }
 

@@ -55,6 +55,7 @@ pub struct Kernel<'a> {
     /// Works in the wide type, if there is one.
     pub(crate) combine: Combine,
     pub(crate) wide: Option<&'static Wide>,
+    pub(crate) slow: bool,
     pub(crate) borrow: PhantomData<&'a ()>,
 }
 
@@ -62,7 +63,13 @@ impl<'a> Kernel<'a> {
     /// A user's operator: `combine` is called with `context`.
     #[inline]
     pub fn custom(context: *const (), combine: Combine) -> Self {
-        Self { builtin: None, context, combine, wide: None, borrow: PhantomData }
+        Self { builtin: None, context, combine, wide: None, slow: false, borrow: PhantomData }
+    }
+
+    /// Says that this makes a call for each element, so that ranks had better share its work out.
+    #[must_use]
+    pub fn slow(self) -> Self {
+        Self { slow: true, ..self }
     }
 
     /// Says that this does the work of `operator`, for a type that has no built-in kernel. Ranks

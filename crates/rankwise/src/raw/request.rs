@@ -335,6 +335,13 @@ impl<'a> Request<'a> {
         if self.dry { 0 } else { element.size }
     }
 
+    /// Whether combining the inputs would take longer than moving them.
+    #[inline]
+    pub(crate) fn is_laborious(&self) -> bool {
+        self.kernel.as_ref().is_some_and(|kernel| kernel.slow)
+            && self.input.as_ref().is_some_and(|input| input.len >= rankwise_plan::SHARED_OUT)
+    }
+
     /// Whether an all-to-all splits and joins along the same axis.
     #[inline]
     pub(crate) fn rejoins(&self) -> bool {

@@ -69,15 +69,12 @@ impl<'a> View<'a> {
         (!self.strides.is_null()).then(|| unsafe { from_raw_parts(self.strides, self.ndim) })
     }
 
-    /// Whether it is quicker to walk with the first index changing fastest, as in Fortran order.
-    /// True also where it makes no difference.
-    pub(crate) fn favours_columns(&self) -> bool {
+    /// Whether it is quicker to walk with the last index changing fastest, as in C order, than with
+    /// the first. `None` where it makes no difference.
+    pub(crate) fn favours_rows(&self) -> Option<bool> {
         let mut long = (0..self.ndim).filter(|&axis| self.shape()[axis] > 1);
-        match (long.next(), long.next_back(), self.strides()) {
-            (Some(first), Some(last), Some(strides)) => strides[first].abs() < strides[last].abs(),
-            (Some(_), Some(_), None) => self.len == 0,
-            _ => true,
-        }
+        let (first, last) = long.next().zip(long.next_back()).filter(|_| self.len > 0)?;
+        Some(self.strides().is_none_or(|strides| strides[first].abs() >= strides[last].abs()))
     }
 
     /// Frees the view from the borrow that it was made under.

@@ -1,10 +1,10 @@
 //! Results are right on both sides of every size at which the library changes its method.
 
-use crate::support::{Setup, run};
+use crate::support::{Setup, list, noise, run};
 use crate::trial::{Form, Memory, Trial};
 use rankwise::raw::Collective;
-use rankwise::{Result, World};
-use rankwise_plan::{Reach, carry_limit, chunk_bytes, select};
+use rankwise::{Axis, Result, World, op};
+use rankwise_plan::{Reach, Workload, carry_limit, chunk_bytes};
 
 const WORD: usize = size_of::<u64>();
 
@@ -28,8 +28,14 @@ fn cross_every_threshold(setup: Setup, memories: &[Memory]) {
         {
             let (size, lent) = (world.size(), matches!(memory, Memory::Shared));
             let method = |bytes| {
-                let algorithm =
-                    select(collective, size, 1, bytes, Reach { inputs: lent, outputs: lent });
+                let algorithm = Workload::new(
+                    collective,
+                    size,
+                    1,
+                    bytes,
+                    Reach { inputs: lent, outputs: lent },
+                )
+                .algorithm();
                 (bytes > carry_limit(collective, size, 1, lent)).then_some(algorithm)
             };
             let lengths = edges(1 << 15, method);
@@ -58,11 +64,11 @@ fn the_choice_of_algorithm_for_many_ranks() {
 #[test]
 fn whole_chunks_and_one_element_more() {
     // Between its limits the chunk grows with every element. Take both ends, and odd steps between.
-    let growing = edges(1 << 15, |bytes| chunk_bytes(bytes, 1));
-    let mut lengths = [&growing[..6], &growing[growing.len() - 6..]].concat();
-    lengths.extend(growing.iter().step_by((growing.len() / 24) | 1));
-    for chunks in [1, 2, 4, 5, 8, 9] {
-        let length = chunks * chunk_bytes(usize::MAX / 2, 1) / WORD;
+    let growing = edges(1 << 17, |bytes| chunk_bytes(bytes, 1));
+    let mut lengths = [&growing[..4], &growing[growing.len() - 2..]].concat();
+    lengths.extend(growing.iter().step_by((growing.len() / 6) | 1));
+    for (chunks, of) in [(1, 0), (2, 0), (4, 0), (8, usize::MAX / 2)] {
+        let length = chunks * chunk_bytes(of, 1) / WORD;
         lengths.extend([length, length + 1]);
     }
     for setup in [Setup::Processes(2), Setup::Processes(3), Setup::Threads(2)] {
@@ -70,6 +76,26 @@ fn whole_chunks_and_one_element_more() {
             Collective::ALL.into_iter().try_for_each(|collective| {
                 lengths.iter().try_for_each(|&n| check(world, collective, n, Memory::Private))
             })
+        });
+    }
+}
+
+/// Such outputs are written past the cache, in whole lines.
+#[test]
+fn outputs_larger_than_the_cache() {
+    let cache = rankwise_transport::largest_cache().unwrap_or(0).clamp(1 << 20, 64 << 20);
+    let piece = cache / WORD / 3 + 3;
+    for setup in [Setup::Processes(3), Setup::Threads(3)] {
+        run(setup, |world| {
+            let (input, mut out) = (list(world.rank(), 3 * piece), vec![7; 3 * piece + 2]);
+            world.all_gather_into(&input[..piece], &mut out[1..=3 * piece], Axis(0))?;
+            let gathered = (0..3 * piece).map(|i| noise(i / piece, i % piece));
+            assert!([7].into_iter().chain(gathered).chain([7]).eq(out.iter().copied()));
+
+            world.all_reduce_into(&input, &mut out[1..=3 * piece], op::Xor)?;
+            let combined = (0..3 * piece).map(|i| noise(0, i) ^ noise(1, i) ^ noise(2, i));
+            assert!([7].into_iter().chain(combined).chain([7]).eq(out));
+            Ok(())
         });
     }
 }

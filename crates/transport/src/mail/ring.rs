@@ -3,9 +3,9 @@
 //! A reader polls the next cell itself, so a record with no body crosses in one line. Cells are
 //! kept apart from bodies because a stale body could look like a fresh cell.
 
+use crate::cache::prefetch_to_write;
 use crate::host::Host;
 use crate::platform::{AtomicU32, AtomicU64, flush, refresh};
-use crate::prefetch::prefetch_to_write;
 use crate::region::Line;
 use crate::segment::{Segment, Ticket};
 use std::io;

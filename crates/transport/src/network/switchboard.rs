@@ -35,7 +35,7 @@ pub(super) struct Roll {
 impl Roll {
     fn ring(&self, members: &[usize]) {
         fence();
-        members.iter().for_each(|&member| self.first.seat(self.numbers[member]).bell.ring(None));
+        members.iter().for_each(|&member| self.first.bell(self.numbers[member]).ring(None));
     }
 
     /// The frame that says how a member on this host has left, if it has.

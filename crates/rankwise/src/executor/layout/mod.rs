@@ -9,6 +9,7 @@ use self::runs::copy_runs;
 use self::transpose::{LINE, Lines, transpose};
 use super::port::copy_bytes;
 use crate::raw::{MAX_DIMENSIONS, View};
+use rankwise_transport::prefetch_all;
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -148,6 +149,20 @@ impl Layout {
             // SAFETY: these runs lie within the caller's range.
             unsafe { copy_runs(from, to, length, count) };
             packed = packed.wrapping_add(length * count);
+        });
+    }
+
+    /// Starts fetching what [`Layout::copy`] would read of the array.
+    pub fn prefetch(&self, start: *mut u8, offset: usize, bytes: usize) {
+        let stride = self.steps[0].stride;
+        walk(self.run, &self.steps, start, offset, bytes, |first, length, count| {
+            let last = first.wrapping_offset((count as isize - 1) * stride);
+            if stride.unsigned_abs() <= LINE {
+                prefetch_all(first.min(last), first.addr().abs_diff(last.addr()) + length);
+            } else if length >= LINE {
+                (0..count as isize)
+                    .for_each(|run| prefetch_all(first.wrapping_offset(run * stride), length));
+            }
         });
     }
 

@@ -1,6 +1,5 @@
 //! Transposing a matrix in square tiles, each of whose rows is as long as a cache line.
 
-use std::ops::Range;
 use std::ptr::copy_nonoverlapping;
 
 pub const LINE: usize = 64;
@@ -15,10 +14,10 @@ pub struct Lines {
 }
 
 impl Lines {
-    /// The address of a byte in a line.
+    /// The address of a byte in a line. Either may have wrapped below zero.
     #[inline(always)]
     pub fn at(&self, line: usize, byte: usize) -> *mut u8 {
-        self.start.wrapping_offset(line as isize * self.stride).wrapping_add(byte)
+        self.start.wrapping_offset((line as isize).wrapping_mul(self.stride)).wrapping_add(byte)
     }
 }
 
@@ -43,32 +42,17 @@ pub unsafe fn transpose(from: Lines, to: Lines, size: usize) {
 
 /// A tile has `SIDE` elements each way.
 unsafe fn transpose_sized<const SIZE: usize, const SIDE: usize>(from: Lines, to: Lines) {
-    // SAFETY: the caller's promise, and each range lies within its side.
-    unsafe {
-        #[cfg(target_arch = "x86_64")]
-        if super::avx512::moves(SIZE) {
-            let [sources, targets] = [from.count, to.count].map(|count| count - count % SIDE);
-            super::avx512::transpose::<SIDE>(from, to);
-            transpose_part::<SIZE, SIDE>(from, to, sources..from.count, 0..to.count);
-            return transpose_part::<SIZE, SIDE>(from, to, 0..sources, targets..to.count);
-        }
-        transpose_part::<SIZE, SIDE>(from, to, 0..from.count, 0..to.count);
-    }
-}
-
-/// Copies what those lines have in common, an element at a time.
-unsafe fn transpose_part<const SIZE: usize, const SIDE: usize>(
-    from: Lines,
-    to: Lines,
-    sources: Range<usize>,
-    targets: Range<usize>,
-) {
     // More lines than this at once would evict each other, if they lie a power of two apart.
     const READ_AT_ONCE: usize = 8;
-    for first_target in targets.clone().step_by(SIDE) {
-        for first_source in sources.clone().step_by(READ_AT_ONCE) {
-            for j in first_target..targets.end.min(first_target + SIDE) {
-                for i in first_source..sources.end.min(first_source + READ_AT_ONCE) {
+    #[cfg(target_arch = "x86_64")]
+    if super::avx512::moves(SIZE) {
+        // SAFETY: the caller's promise.
+        return unsafe { super::avx512::transpose::<SIDE>(from, to) };
+    }
+    for first_target in (0..to.count).step_by(SIDE) {
+        for first_source in (0..from.count).step_by(READ_AT_ONCE) {
+            for j in first_target..to.count.min(first_target + SIDE) {
+                for i in first_source..from.count.min(first_source + READ_AT_ONCE) {
                     // SAFETY: the caller's promise.
                     unsafe { copy_nonoverlapping(from.at(i, j * SIZE), to.at(j, i * SIZE), SIZE) };
                 }

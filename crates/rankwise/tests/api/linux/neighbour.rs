@@ -33,16 +33,41 @@ fn a_waiting_rank_uses_under_a_hundredth_of_a_core() {
     }
 }
 
-/// Keeps this thread, and those that it starts, to one of its cores.
-fn keep_to_one_core() {
-    let bytes = size_of::<libc::cpu_set_t>();
-    // SAFETY: zero is an empty set, and the calls get its true size.
+fn allowed_cores() -> Vec<usize> {
+    // SAFETY: zero is an empty set, and the call gets its true size.
     unsafe {
-        let [mut allowed, mut one] = [std::mem::zeroed(); 2];
-        assert_eq!(libc::sched_getaffinity(0, bytes, &mut allowed), 0);
-        libc::CPU_SET((0..).find(|&core| libc::CPU_ISSET(core, &allowed)).unwrap(), &mut one);
-        assert_eq!(libc::sched_setaffinity(0, bytes, &one), 0);
+        let mut set = std::mem::zeroed();
+        assert_eq!(libc::sched_getaffinity(0, size_of_val(&set), &mut set), 0);
+        (0..libc::CPU_SETSIZE as usize).filter(|&core| libc::CPU_ISSET(core, &set)).collect()
     }
+}
+
+/// Keeps this thread, and those that it starts, to so many of its cores.
+fn keep_to_cores(count: usize) {
+    // SAFETY: zero is an empty set, and the call gets its true size.
+    unsafe {
+        let mut set = std::mem::zeroed();
+        allowed_cores().into_iter().take(count).for_each(|core| libc::CPU_SET(core, &mut set));
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&set), &set), 0);
+    }
+}
+
+#[test]
+fn ranks_that_spread_out_after_a_sleep_may_still_run_on_any_core() {
+    processes(1, &[], || {
+        keep_to_cores(2);
+        let before = allowed_cores();
+        let cores = rankwise::threads(5, |world| {
+            for turn in 0..20 {
+                if world.rank() == turn % 5 {
+                    std::thread::sleep(Duration::from_millis(3));
+                }
+                world.barrier()?;
+            }
+            Ok::<_, rankwise::Error>(allowed_cores())
+        });
+        assert_eq!(cores.unwrap(), vec![before; 5]);
+    });
 }
 
 #[test]
@@ -58,11 +83,11 @@ fn with_more_ranks_than_cores_a_call_costs_no_time_slices() {
         Ok::<_, rankwise::Error>(())
     };
     processes(5, &[], || {
-        keep_to_one_core();
+        keep_to_cores(1);
         body(&rankwise::init().unwrap()).unwrap();
     });
     processes(1, &[], || {
-        keep_to_one_core();
+        keep_to_cores(1);
         rankwise::threads(5, body).unwrap();
     });
 }

@@ -73,7 +73,7 @@ impl Plan {
             element,
             shape: array.shape().into(),
             strides: array.strides().map(Vec::from),
-            by_columns: array.favours_columns(),
+            by_columns: array.favours_rows() != Some(true),
             neighbours: geometry.neighbours(&directions, element),
             wrapped: Vec::new(),
             bytes_out: 0,

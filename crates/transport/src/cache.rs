@@ -1,0 +1,115 @@
+//! Steering the processor's caches. None of this changes what any rank reads.
+
+const LINE: usize = 64;
+/// Taking the lines for more than this would hold up the call that asks, to speed the next.
+const PREPARED: usize = 8 << 10;
+
+/// Starts fetching the line at `address`, which may be any.
+#[inline(always)]
+pub fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch never faults.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    let _ = address;
+}
+
+/// Gives the instruction each line of some bytes. A processor drops hints that come too fast, so a
+/// pair of rotations holds each back for a few cycles.
+macro_rules! for_each_line {
+    ($instruction:literal, $start:expr, $bytes:expr) => {
+        #[cfg(target_arch = "x86_64")]
+        {
+            let (mut at, end) = ($start.addr() & !(LINE - 1), $start.addr().wrapping_add($bytes));
+            while at < end {
+                // SAFETY: a prefetch never faults.
+                unsafe {
+                    std::arch::asm!(
+                        concat!($instruction, " [{0}]"), "ror {0}, 1", "rol {0}, 1",
+                        inout(reg) at, options(nostack, readonly),
+                    );
+                }
+                at += LINE;
+            }
+        }
+        let _ = ($start, $bytes);
+    };
+}
+
+/// Starts fetching the lines of these bytes.
+#[inline]
+pub fn prefetch_all(start: *const u8, bytes: usize) {
+    for_each_line!("prefetcht0", start, bytes);
+}
+
+/// Starts taking the lines of these bytes from other cores, if they are few, so that writing them
+/// will not wait.
+#[inline(always)]
+pub fn prefetch_to_write(start: *const u8, bytes: usize) {
+    if bytes <= PREPARED {
+        for_each_line!("prefetchw", start, bytes);
+    }
+}
+
+/// The bytes in this processor's largest cache, if [`copy_past_cache`] is of any use here.
+#[cfg(target_arch = "x86_64")]
+pub fn largest_cache() -> Option<usize> {
+    static BYTES: std::sync::LazyLock<Option<usize>> = std::sync::LazyLock::new(|| {
+        let caches = raw_cpuid::CpuId::new().get_cache_parameters()?;
+        let lines = |c: &raw_cpuid::CacheParameter| {
+            c.associativity() * c.physical_line_partitions() * c.sets()
+        };
+        caches.map(|cache| lines(&cache) * cache.coherency_line_size()).max()
+    });
+    *BYTES
+}
+
+/// Only x86-64 has stores for that.
+#[cfg(not(target_arch = "x86_64"))]
+pub fn largest_cache() -> Option<usize> {
+    None
+}
+
+/// Copies straight to memory. That spares fetching each line of `to` only to overwrite it.
+///
+/// # Safety
+///
+/// Both sides hold `bytes` bytes, and do not overlap.
+pub unsafe fn copy_past_cache(from: *const u8, to: *mut u8, bytes: usize) {
+    let head = to.align_offset(LINE).min(bytes);
+    let end = if cfg!(target_arch = "x86_64") { bytes - (bytes - head) % LINE } else { head };
+    // SAFETY: the caller's promise, and the vectors are aligned in `to`. The fence orders them as
+    // plain stores are, before anything can read them.
+    unsafe {
+        to.copy_from_nonoverlapping(from, head);
+        #[cfg(target_arch = "x86_64")]
+        {
+            use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+            for line in (head..end).step_by(LINE) {
+                for at in (line..line + LINE).step_by(size_of::<__m128i>()) {
+                    _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
+                }
+            }
+            _mm_sfence();
+        }
+        to.add(end).copy_from_nonoverlapping(from.add(end), bytes - end);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_past_the_cache_writes_just_its_range_at_any_alignment() {
+        let source = Vec::from_iter((0..400u32).map(|n| (n * 7 % 251 + 1) as u8));
+        for (start, bytes) in (0..70).flat_map(|start| (0..300).map(move |bytes| (start, bytes))) {
+            let (mut found, mut expected) = ([0; 400], [0; 400]);
+            expected[start..][..bytes].copy_from_slice(&source[3..][..bytes]);
+            // SAFETY: both have room.
+            unsafe { copy_past_cache(source[3..].as_ptr(), found[start..].as_mut_ptr(), bytes) };
+            assert_eq!(found, expected);
+        }
+    }
+}
