@@ -12,6 +12,9 @@ pub enum Departure {
     Finished,
     /// It failed. The text completes the sentence "rank 2 …", as in "exited with status 3".
     Failed(String),
+    /// Its process has gone without a word, and nobody knows its status. The text, which is empty or
+    /// opens with a space or punctuation, may give a clue.
+    Vanished(String),
     /// It is alive, but got an error in this group and makes no more calls there.
     GaveUp {
         /// The error's kind, in the caller's own numbering.
@@ -24,11 +27,13 @@ pub enum Departure {
 }
 
 impl Departure {
-    /// What is said of a process that has gone without a word, and whose status nobody knows.
-    pub(crate) const UNEXPLAINED: &str = "was killed or crashed";
-
-    pub(crate) fn is_unexplained(&self) -> bool {
-        matches!(self, Self::Failed(how) if how == Self::UNEXPLAINED)
+    /// Completes the sentence "rank 2 …", if it has failed or vanished.
+    pub fn failure(&self) -> Option<String> {
+        match self {
+            Self::Failed(how) => Some(how.clone()),
+            Self::Vanished(clue) => Some(format!("was killed or crashed{clue}")),
+            Self::Finished | Self::GaveUp { .. } => None,
+        }
     }
 }
 
@@ -56,8 +61,8 @@ impl Farewell {
     pub fn write(&self, departure: &Departure) -> Status {
         match departure {
             Departure::Finished => Status::Finished,
-            Departure::Failed(cause) => {
-                self.failure.write(cause);
+            Departure::Failed(_) | Departure::Vanished(_) => {
+                self.failure.write(&departure.failure().unwrap_or_default());
                 Status::Failed
             }
             Departure::GaveUp { kind, culprit, message } => {

@@ -172,3 +172,17 @@ fn a_long_wait_is_reported_once_with_the_rank_that_is_missing_and_then_goes_on()
     job.touch("go");
     job.finish().expect(0);
 }
+
+#[test]
+fn worlds_of_one_behind_a_wrapper_that_has_rankwise_loaded_fail_the_job() {
+    let job = crate::program::case("-n 2", 0, |case| {
+        if case == 1 {
+            return rankwise::init().map(drop);
+        }
+        let mut child = Command::new(env::current_exe().unwrap());
+        assert!(child.args(env::args().skip(1)).env(AS_RANK, "1").status().unwrap().success());
+        Ok(())
+    });
+    let outcome = job.finish().expect(1);
+    assert!(outcome.last_word().contains("rank 0 has Rankwise loaded but never called init()"));
+}

@@ -13,7 +13,7 @@ pub use board::{Board, State};
 pub use ending::{end_if_told, terminate};
 use rankwise::World;
 use rankwise::raw::{Interpreter, Operation};
-use rankwise_transport::{Departure, Link};
+use rankwise_transport::Link;
 use rustix::rand::{GetRandomFlags, getrandom};
 use std::error::Error;
 use std::sync::OnceLock;
@@ -142,11 +142,11 @@ impl Image {
         let states = others.into_iter().map(|other| (self.state(other), other));
         let (state, other) = states.filter(|&(state, _)| state != State::Running).min()?;
         let index = other + 1;
-        Some(match (state, self.link().departure(other)) {
+        Some(match (state, self.link().departure(other).and_then(|left| left.failure())) {
             (State::Stopped, _) => {
                 Fault::new(stat::STOPPED_IMAGE, format!("image {index} has stopped"))
             }
-            (_, Some(Departure::Failed(how))) => {
+            (_, Some(how)) => {
                 Fault::new(stat::FAILED_IMAGE, format!("image {index} has failed: it {how}"))
             }
             _ => Fault::new(stat::FAILED_IMAGE, format!("image {index} has failed")),

@@ -249,16 +249,16 @@ impl Group {
         let (peer, departure) =
             left.filter(|(peer, how)| counts(*peer, how)).min_by_key(|left| match left.1 {
                 Departure::GaveUp { .. } => 0,
-                Departure::Failed(_) => 1,
+                Departure::Failed(_) | Departure::Vanished(_) => 1,
                 Departure::Finished => 2,
             })?;
         let how = match (departure, self.link.completed(peer)) {
             (Departure::GaveUp { kind, culprit, message }, _) => {
                 return Some(Error::new(ErrorKind::from_code(kind), culprit, message));
             }
-            (Departure::Failed(how), _) => how,
             (Departure::Finished, 0) => "finished before its first call".into(),
             (Departure::Finished, completed) => format!("finished after call {completed}"),
+            (failed, _) => failed.failure()?,
         };
         Some(Error::new(ErrorKind::RankFailed, Some(peer), format!("rank {peer} {how}")))
     }

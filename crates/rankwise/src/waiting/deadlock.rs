@@ -128,7 +128,7 @@ impl<'a> Stalled<'a> {
 
     /// Call this just after finding `task` stuck.
     pub fn look(&mut self, task: &dyn Task) {
-        let Rank { endpoint, engine, lineage, watch, .. } = self.rank;
+        let Rank { endpoint, engine, lineage, watch, groups, .. } = self.rank;
         let (own, background) = (task.needs(), engine.survey());
         let mut guard = lock(&watch.0);
         let state = &mut *guard;
@@ -145,7 +145,9 @@ impl<'a> Stalled<'a> {
         let stuck = suspects(endpoint.number(), |rank| endpoint.stall_of(rank));
         if !stuck.is_empty() && state.waits.iter().all(|wait| wait.checked) {
             state.waits.iter_mut().for_each(|wait| wait.checked = false);
-            let quiet = lineage.quiet(&Vec::from_iter(state.waits.iter().map(|wait| wait.thread)));
+            let waiting = Vec::from_iter(state.waits.iter().map(|wait| wait.thread));
+            let groups = lock(groups).iter().filter(|group| group.strong_count() > 0).count();
+            let quiet = lineage.quiet(&waiting, groups > 1);
             if !state.stays_quiet(quiet) {
                 // Another thread may have acted for the rank, or may yet.
                 let same = state.published.take().expect("it was just published");

@@ -2,7 +2,7 @@
 
 use crate::group::lock;
 use crate::raw::interpreter;
-use rankwise_transport::{Quiet, ThreadId, mark_thread, quiet, thread_id};
+use rankwise_transport::{Holders, Quiet, ThreadId, mark_thread, quiet, thread_id};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -66,14 +66,20 @@ impl Lineage {
         enrol(Vec::new())
     }
 
-    /// `None` if a thread that is not among `waiting` could act for this rank.
-    pub fn quiet(&self, waiting: &[ThreadId]) -> Option<Quiet> {
+    /// `None` if a thread that is not among `waiting` could act for this rank, which may be
+    /// in groups that the program `owns`.
+    pub fn quiet(&self, waiting: &[ThreadId], owns: bool) -> Option<Quiet> {
         let (known, own) = (lock(&KNOWN).clone(), self.ranks[self.ranks.len() - 1]);
         let stranger =
             |ranks: &Vec<u64>| ranks.is_empty() || !(self.global || ranks.contains(&own));
         let interpreted = interpreter().map(|interpreter| interpreter.threads());
         let excused =
             |thread| waiting.contains(&thread) || known.get(&thread).is_some_and(stranger);
-        quiet(excused, &interpreted.unwrap_or_default())
+        let holders = match interpreted {
+            Some(_) => Holders::None,
+            None if self.global || owns => Holders::Any,
+            None => Holders::Older,
+        };
+        quiet(excused, &interpreted.unwrap_or_default(), holders)
     }
 }

@@ -8,7 +8,7 @@ use crate::raw::{Collective, Destination, Operation, Request};
 use crate::{Element, Error, ErrorKind, Input, Result};
 use ndarray::{ArrayRef, ArrayView, Dimension};
 use rankwise_transport::platform::AtomicU64;
-use rankwise_transport::{Commons, Departure, FarCounter, Ticket};
+use rankwise_transport::{Commons, FarCounter, Ticket};
 use std::fmt;
 use std::ops::Deref;
 use std::sync::atomic::Ordering::SeqCst;
@@ -67,8 +67,7 @@ impl Counter {
             }
             Kept::Far(counter) if !counter.is_inherited() => {
                 counter.update(amount, stop).map(far).map_err(|left| {
-                    let how =
-                        if let Departure::Failed(how) = left { how } else { "has finished".into() };
+                    let how = left.failure().unwrap_or_else(|| "has finished".into());
                     Error::new(
                         ErrorKind::RankFailed,
                         Some(0),

@@ -7,7 +7,7 @@ use crate::host::Census;
 use crate::journal::Directory;
 use crate::note::Note;
 use crate::region::{Line, Offsets};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 /// Words in a mask of cores.
 pub(super) const MASK_WORDS: usize = rustix::thread::CpuSet::MAX_CPU / 64;
@@ -63,6 +63,8 @@ pub(super) struct LastWords {
     pub long_wait: Note,
     /// Zero until an error is noted; then one more than the rank at fault, or than its own.
     pub blames: AtomicU32,
+    /// Whether a process has left this place to an ancestor.
+    pub deferred: AtomicBool,
 }
 
 pub(super) fn head_bytes(size: usize) -> usize {

@@ -7,6 +7,7 @@ use crate::MAX_RANKS;
 use crate::departure::Report;
 use crate::host::allowed_cores;
 use crate::journal::Detail;
+use crate::launch::ancestry::WRAPPED_VARIABLE;
 use crate::region::Offsets;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -99,6 +100,20 @@ impl Job {
         let vitals = &self.file.control().vitals[..self.size][rank];
         let _ = vitals.process_id.compare_exchange(0, NEVER_JOINED, Relaxed, Relaxed);
         vitals.exit.store(Vitals::EXITED | status.into_raw() as u32, Release);
+    }
+
+    /// Says so if the process started for `rank` has ended without joining, though one of its
+    /// descendants left the place to it.
+    pub fn complaint(&self, rank: usize) -> Option<String> {
+        let joiner = self.file.control().vitals[..self.size][rank].process_id.load(Relaxed);
+        // SAFETY: the head was mapped for `size` ranks.
+        let deferred = unsafe { self.file.last_words(rank) }.deferred.load(Relaxed);
+        (deferred && joiner == NEVER_JOINED).then(|| {
+            format!(
+                "rank {rank} has Rankwise loaded but never called init(), so its child ran as a \
+                 world of one; if it is only a wrapper, set {WRAPPED_VARIABLE}=1"
+            )
+        })
     }
 
     /// The report of a long wait that `rank` has made since the last look. A rank that makes one

@@ -55,7 +55,9 @@ impl Lifeline {
         // SAFETY: the caller's promise.
         let lifeline = unsafe { &*std::ptr::from_ref(self) };
         let ((done, held), (release, released)) = (mpsc::channel(), mpsc::channel());
-        let holder = std::thread::Builder::new().name("rankwise-alive".into()).stack_size(64 << 10);
+        let holder = std::thread::Builder::new()
+            .name(crate::threads::LIFELINE_THREAD.into())
+            .stack_size(64 << 10);
         let thread = holder.spawn(move || {
             refuse_signals();
             let mut list = Box::new_uninit();

@@ -8,6 +8,7 @@ use crate::MAX_RANKS;
 use crate::departure::Departure;
 use crate::host::Census;
 use crate::joining::JoinError;
+use crate::launch::ancestry;
 use crate::segment::Ticket;
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use std::fs::{self, File};
@@ -100,19 +101,17 @@ pub(crate) fn visit() -> Option<(MemoryFile, usize, usize)> {
     Some((open(&std::env::var(JOB_VARIABLE).ok()?, size).ok()?, rank, size))
 }
 
-fn descends_from(ancestor: u32) -> bool {
-    let parent = |process: &u32| {
-        let status = fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-        status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-    };
-    std::iter::successors(parent(&std::process::id()), parent).any(|process| process == ancestor)
-}
-
 impl Membership {
-    /// Takes the place that the environment names. `None` if an ancestor holds it.
+    /// Takes the place that the environment names. `None` if an ancestor holds it, or is to.
     pub fn join() -> Result<Option<Self>, JoinError> {
         let (rank, size) = place()?;
-        Self::take(open(&variable(JOB_VARIABLE, |text| Some(text.to_owned()))?, size)?, rank, size)
+        let file = open(&variable(JOB_VARIABLE, |text| Some(text.to_owned()))?, size)?;
+        if ancestry::has_prior_right(&[JOB_VARIABLE, RANK_VARIABLE]) {
+            // SAFETY: the head was mapped for `size` ranks.
+            unsafe { file.last_words(rank) }.deferred.store(true, Relaxed);
+            return Ok(None);
+        }
+        Self::take(file, rank, size)
     }
 
     /// Takes a place in the job that a peer has made at `address`.
@@ -133,7 +132,9 @@ impl Membership {
         let vitals = &file.control().vitals[rank];
         match vitals.process_id.compare_exchange(0, std::process::id(), Relaxed, Relaxed) {
             Ok(_) => {}
-            Err(holder) if descends_from(holder) => return Ok(None),
+            Err(holder) if ancestry::ancestors().any(|process| process == holder) => {
+                return Ok(None);
+            }
             Err(_) => return Err(JoinError::Taken { rank }),
         }
         // SAFETY: the file is dropped only after the holder has been released.
@@ -205,11 +206,9 @@ impl Membership {
                 let death = self.death(rank);
                 match (self.last_words(rank).card.read_bytes(), death) {
                     (Some(card), _) => return Ok(card),
-                    (None, Some(Departure::Failed(how))) => {
+                    (None, Some(death)) => {
+                        let how = death.failure().unwrap_or_else(|| "finished".into());
                         return Err(format!("rank {rank} {how} before it joined"));
-                    }
-                    (None, Some(_)) => {
-                        return Err(format!("rank {rank} finished before it joined"));
                     }
                     (None, None) => waiter.doze(),
                 }
@@ -270,8 +269,10 @@ impl Membership {
             (Some((Some(PANICKED), _) | (_, Some(libc::SIGABRT))), Some(panic)) => panic,
             (Some((Some(code), _)), _) => format!("exited with status {code}"),
             (Some((_, Some(signal))), _) => format!("was killed by {}", super::signal_name(signal)),
-            (_, Some(panic)) => format!("was killed or crashed; earlier it {panic}"),
-            _ => Departure::UNEXPLAINED.into(),
+            (_, panic) => {
+                let clue = panic.map(|panic| format!("; earlier it {panic}"));
+                return Some(Departure::Vanished(clue.unwrap_or_default()));
+            }
         }))
     }
 }

@@ -4,10 +4,18 @@
 //! marks its place with an empty, named memory file, which its descendants find through `/proc`.
 //! Unlike a variable, that is safe to set beside other threads, and reaches a child that is given
 //! an earlier copy of the environment, as Python's children are.
+//!
+//! A child may also ask before its parent does. So every process that loads Rankwise shows that, with
+//! a named mapping, and comes before its descendants. A wrapper such as a shell shows nothing.
 
 use super::variables::Variables;
 use std::io;
 use std::sync::OnceLock;
+
+/// Set to say that the ancestors which have Rankwise loaded will never join.
+pub(crate) const WRAPPED_VARIABLE: &str = "RANKWISE_WRAPPED";
+/// The name of that mapping.
+const LOADED: &str = "holds-rankwise";
 
 /// The process that claimed a place, and the place. A forked child inherits it.
 static CLAIM: OnceLock<(u32, String)> = OnceLock::new();
@@ -29,6 +37,14 @@ pub(super) fn holder(mark: &str) -> Option<Holder> {
     }
 }
 
+/// Whether an ancestor has Rankwise loaded, and the same place by the variables with these `names`.
+pub(crate) fn has_prior_right(names: &[&str]) -> bool {
+    let own = Variables::of_this_process();
+    let alike = each_environment().take_while(|theirs| theirs.joined(names) == own.joined(names));
+    let shown = format!("/memfd:{LOADED}");
+    !own.has(WRAPPED_VARIABLE) && alike.zip(files("maps")).any(|(_, maps)| maps.contains(&shown))
+}
+
 /// The files called `name` in `/proc` of this process's ancestors, from its parent up to the first
 /// that is closed to it. Other systems have none.
 pub(super) fn files(name: &str) -> impl Iterator<Item = String> {
@@ -40,11 +56,16 @@ pub(super) fn files(name: &str) -> impl Iterator<Item = String> {
 
 /// The environments with which the ancestors started, the parent's first.
 pub(super) fn environments() -> Vec<Variables> {
-    let parse = |text: String| text.split('\0').filter_map(|pair| pair.split_once('=')).collect();
-    files("environ").map(parse).collect()
+    each_environment().collect()
 }
 
-fn ancestors() -> impl Iterator<Item = u32> {
+fn each_environment() -> impl Iterator<Item = Variables> {
+    let parse = |text: String| text.split('\0').filter_map(|pair| pair.split_once('=')).collect();
+    files("environ").map(parse)
+}
+
+/// From the parent up.
+pub(crate) fn ancestors() -> impl Iterator<Item = u32> {
     let parent = |process: &u32| {
         let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
         let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
@@ -56,7 +77,23 @@ fn ancestors() -> impl Iterator<Item = u32> {
 #[cfg(target_os = "linux")]
 mod system {
     use rustix::fs::{MemfdFlags, memfd_create};
+    use rustix::mm::{MapFlags, ProtFlags, mmap};
     use std::{fs, io};
+
+    /// The loader calls this before `main`, or as it opens the library.
+    #[used]
+    #[unsafe(link_section = ".init_array")]
+    static ON_LOAD: extern "C" fn() = show_loaded;
+
+    /// The mapping takes no memory and no descriptor, and lasts until the process ends or `exec`s.
+    extern "C" fn show_loaded() {
+        if let Ok(file) = memfd_create(super::LOADED, MemfdFlags::CLOEXEC) {
+            // SAFETY: the system picks a free address, and nothing uses it.
+            let _ = unsafe {
+                mmap(std::ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::PRIVATE, file, 0)
+            };
+        }
+    }
 
     pub fn show(mark: &str) -> io::Result<()> {
         // It stays open until the process ends.

@@ -13,7 +13,7 @@
 //! A process can talk to its PMI server only once, and the program may want that for its own MPI.
 //! So a job on one host never uses the server, and `resident` says who may in the other jobs.
 
-mod ancestry;
+pub(crate) mod ancestry;
 mod identity;
 mod launchers;
 mod node_list;
@@ -108,6 +108,13 @@ pub fn detect() -> Result<Option<Launch>, LaunchError> {
     let timeout = variables.seconds(TIMEOUT_VARIABLE)?.unwrap_or(DEFAULT_TIMEOUT);
     let launch = Launch { rank, size, launcher, is_mpi, on_one_host, timeout, job, own, way };
     match ancestry::holder(&launch.mark()) {
+        // If that one never joins, the job would run as so many worlds of one, and nothing could tell.
+        None if ancestry::has_prior_right(own) => Err(LaunchError(format!(
+            "a process above this one has Rankwise loaded and is to be rank {rank}, but has not \
+             joined yet; call init() there before it starts this one or, if it is only a wrapper, \
+             set {}=1",
+            ancestry::WRAPPED_VARIABLE
+        ))),
         None => Ok(Some(launch)),
         Some(ancestry::Holder::Ancestor) => Ok(None),
         Some(ancestry::Holder::ThisProcess) => Err(LaunchError(format!(

@@ -27,9 +27,9 @@ impl Link {
         }
         match self.region.seat(member).farewell.read(self.region.standing(member).get()) {
             // With no launcher to give its status, a process's plain exit looks like a death.
-            Some(Departure::Finished) => {
-                fate.filter(|fate| !fate.is_unexplained()).or(Some(Departure::Finished))
-            }
+            Some(Departure::Finished) => fate
+                .filter(|fate| !matches!(fate, Departure::Vanished(_)))
+                .or(Some(Departure::Finished)),
             own_word => own_word.or(fate),
         }
     }

@@ -42,8 +42,12 @@ kinds! {
     Will,
     /// Member `from` has its link in the group of survivors.
     Joined,
-    /// Process `first` is lost, in the way `index`. The body may say more.
+    /// Process `first` is lost, in the way `index`, or exits with status `second`. The body may say more.
     Lost,
+    /// The sender is closing. The body lists `number` processes that have done so in good order.
+    Parting,
+    /// That many have been noted.
+    Parted,
     /// Add `number` to counter `group`, and raise its flag if `index` is 1. `first` names the question.
     Count,
     /// Before question `first` the count was `number`, and the flag is `index`.

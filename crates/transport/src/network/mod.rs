@@ -13,6 +13,7 @@ mod counter;
 mod far;
 mod frame;
 mod losses;
+mod parting;
 mod recovery;
 mod relay;
 mod switchboard;
@@ -25,6 +26,7 @@ pub use counter::FarCounter;
 pub(crate) use far::Far;
 pub(crate) use frame::{Frame, Kind};
 pub use relay::RADIX as DIRECT_HOSTS;
+use std::ffi::{c_int, c_void};
 use std::io;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -36,8 +38,8 @@ use watchman::{HAND_OVER, Watchman};
 /// The longest that the thread sleeps on a wire that can wake it.
 const IDLE: Duration = Duration::from_millis(250);
 
-/// The longest that a process waits at its start to be watched. Its watcher may itself have died.
-const RING_DUE: Duration = Duration::from_secs(2);
+/// The longest that a process which closes waits for its watcher's receipt. That one may be stopped.
+const RECEIPT_DUE: Duration = Duration::from_secs(1);
 
 pub(crate) struct Core {
     /// `None` once it is closed.
@@ -101,7 +103,7 @@ impl User {
 impl Drop for User {
     fn drop(&mut self) {
         if self.0.users.fetch_sub(1, SeqCst) == 1 {
-            self.0.close();
+            self.0.close(0);
         }
     }
 }
@@ -127,7 +129,6 @@ impl Network {
         self.close_at_exit();
         let mut core = self.core();
         core.poll(None);
-        self.close_ring(&mut core);
         if core.wire.as_ref().is_some_and(|wire| wire.allows_background()) {
             let (network, builder) = (Arc::clone(self), std::thread::Builder::new());
             let thread = builder.name(WIRE_THREAD.into()).spawn(move || network.serve())?;
@@ -139,33 +140,38 @@ impl Network {
     fn close_at_exit(self: &Arc<Self>) {
         static OPEN: Mutex<Vec<Weak<Network>>> = Mutex::new(Vec::new());
         static REGISTERED: Once = Once::new();
-        extern "C" fn at_exit() {
+        extern "C" fn at_exit(status: c_int, _: *const c_void) {
             // In a forked child the lock may be held by a thread that is not there.
             if let Ok(open) = OPEN.try_lock() {
-                open.iter().filter_map(Weak::upgrade).for_each(|network| network.close());
+                open.iter()
+                    .filter_map(Weak::upgrade)
+                    .for_each(|network| network.close(status as u8));
             }
         }
         unsafe extern "C" {
-            safe fn atexit(callback: extern "C" fn()) -> std::ffi::c_int;
+            #[cfg(all(target_os = "linux", target_env = "gnu"))]
+            safe fn on_exit(
+                callback: extern "C" fn(c_int, *const c_void),
+                argument: *const c_void,
+            ) -> c_int;
+            #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+            safe fn atexit(callback: extern "C" fn()) -> c_int;
         }
-        REGISTERED.call_once(|| _ = atexit(at_exit));
+        REGISTERED.call_once(|| {
+            #[cfg(all(target_os = "linux", target_env = "gnu"))]
+            on_exit(at_exit, std::ptr::null());
+            // Only glibc tells the status.
+            #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+            {
+                extern "C" fn with_no_status() {
+                    at_exit(0, std::ptr::null());
+                }
+                atexit(with_no_status);
+            }
+        });
         let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
         open.retain(|network| network.strong_count() > 0);
         open.push(Arc::downgrade(self));
-    }
-
-    /// Waits to be connected to both neighbours in the ring of [`losses`]. If this process died
-    /// before that, its watcher would find a closed port, and tell the others that it had finished.
-    fn close_ring(&self, core: &mut Core) {
-        let (own, count, start) = (self.process as usize, self.hosts.len(), Instant::now());
-        let is_open = |wire: &dyn Wire| {
-            [count - 1, 1].iter().any(|step| wire.is_unconnected((own + step) % count))
-        };
-        while count > 1 && core.wire.as_deref().is_some_and(is_open) && start.elapsed() < RING_DUE {
-            if !core.poll(None) {
-                std::thread::sleep((start.elapsed() / 8).min(HAND_OVER));
-            }
-        }
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -230,16 +236,18 @@ impl Network {
         }
     }
 
-    fn close(&self) {
+    /// `status` is that with which the process is exiting, if it is.
+    fn close(&self, status: u8) {
         if self.is_inherited() {
             return;
         }
-        let mut core = self.core();
-        if !self.survives_loss {
-            // Such a wire does not tell of a close by itself.
-            let goodbye = losses::notice(self.process, crate::wire::Loss::Closed);
-            let others = (0..self.hosts.len() as u32).filter(|&process| process != self.process);
-            others.for_each(|process| core.send(process, goodbye, &[]));
+        let (mut core, start) = (self.core(), Instant::now());
+        let Core { wire: Some(wire), board, .. } = &mut *core else { return };
+        board.losses.part(&mut **wire, status.into());
+        while !core.board.losses.may_close() && start.elapsed() < RECEIPT_DUE {
+            if !core.poll(None) {
+                std::thread::sleep((start.elapsed() / 8).min(HAND_OVER));
+            }
         }
         if let Some(mut wire) = core.wire.take() {
             wire.close();

@@ -52,12 +52,11 @@ impl Roll {
         let frame =
             Frame { group, from: member, index: status as usize, number, ..Frame::new(Kind::Left) };
         Some(match departure {
-            Departure::Finished => (frame, Vec::new()),
-            Departure::Failed(how) => (frame, format!("\0{how}").into()),
             Departure::GaveUp { kind, culprit, message } => {
                 let second = culprit.map_or(0, |rank| rank as u32 + 1);
                 (Frame { first: kind, second, ..frame }, message.replace('\0', " ").into())
             }
+            _ => (frame, departure.failure().map_or(Vec::new(), |how| format!("\0{how}").into())),
         })
     }
 }
@@ -144,6 +143,11 @@ impl Switchboard {
         let Frame { kind, group, from, to, .. } = frame;
         match kind {
             Kind::Lost => return self.losses.heard(process, frame, body),
+            Kind::Parting => {
+                let receipt = self.losses.inherit(process, frame, body);
+                self.replies.extend(receipt.map(|receipt| (process, receipt, Vec::new())));
+            }
+            Kind::Parted => self.losses.parting.take_receipt(frame),
             Kind::Count => {
                 let (number, stopped) = self.count(group, frame.number, frame.index == 1);
                 let answer = Frame { kind: Kind::Counted, number, index: stopped.into(), ..frame };
@@ -268,7 +272,12 @@ impl Route {
                 self.hearsay.entry(from).or_default().will = Some(will);
             }
             Kind::Joined => self.hearsay.entry(from).or_default().joined = true,
-            Kind::Watch | Kind::Lost | Kind::Count | Kind::Counted => return None,
+            Kind::Watch
+            | Kind::Lost
+            | Kind::Parting
+            | Kind::Parted
+            | Kind::Count
+            | Kind::Counted => return None,
         }
         Some(())
     }

@@ -64,12 +64,6 @@ pub trait Wire: Send {
     /// Whether a frame has been sent to or received from `process`, or it is watched.
     fn knows(&self, process: usize) -> bool;
 
-    /// Whether a connection with `process` has yet to be made. Until it is, the other cannot tell a
-    /// death of this process from a plain end.
-    fn is_unconnected(&self, _process: usize) -> bool {
-        false
-    }
-
     /// The bytes that are queued for `process`.
     fn backlog(&self, process: usize) -> usize;
 

@@ -22,7 +22,7 @@ pub fn test(body: impl FnOnce()) {
 
 fn act(part: &str) -> Result<String, Box<dyn Error>> {
     if let Some(variables) = part.strip_prefix("launch:") {
-        return Ok(descendant(&variables.replace(',', " ")));
+        return Ok(descendant(&(variables.replace(',', " ") + " RANKWISE_WRAPPED=1")));
     }
     let Some(launch) = launch::detect()? else { return Ok("alone".into()) };
     let Launch { rank, size, launcher, is_mpi, on_one_host, .. } = launch;

@@ -44,6 +44,18 @@ fn jobs_at_once_or_in_turn_have_their_own_secrets() {
 }
 
 #[test]
+fn jobs_at_one_port_of_different_loopback_addresses_stay_apart() {
+    test(|| {
+        let (_id, id) = reserve();
+        let at = |host| plain(2, id).replace("localhost", host);
+        let [one, other] = ["127.0.0.2", "127.0.0.3"]
+            .map(|host| start([0], &(at(host) + " RANKWISE_JOIN_TIMEOUT=60")));
+        let other = all_meet(other.into_iter().chain(start([1], &at("127.0.0.3"))));
+        assert!(all_meet(one.into_iter().chain(start([1], &at("127.0.0.2")))) != other);
+    });
+}
+
+#[test]
 fn ranks_that_never_come_are_named() {
     test(|| {
         let (_id, id) = reserve();

@@ -106,7 +106,9 @@ impl<'a> Supervisor<'a> {
         course?;
 
         let first_cause = cause::first_cause(&self.failures, |rank| self.job.report(rank));
-        let verdict = first_cause.or(self.verdict.take());
+        let complaint = (0..self.started).find_map(|rank| self.job.complaint(rank));
+        let verdict =
+            first_cause.or(self.verdict.take()).or(complaint.map(|text| Verdict::new(1, text)));
         if !messages.is_empty() || failure.is_some() {
             self.flush_output(None)?;
             messages.iter().chain(&failure).for_each(|message| self.output.announce(message));

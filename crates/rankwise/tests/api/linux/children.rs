@@ -5,7 +5,7 @@ use crate::support::{assert_error, list, summed};
 use rankwise::ErrorKind::{InvalidArgument, Launch, RankFailed};
 use rankwise::ndarray::aview1;
 use rankwise::{World, op};
-use rankwise_testkit::{Board, processes, same_body};
+use rankwise_testkit::{Board, on_hosts, processes, same_body};
 use std::process::Stdio;
 
 /// Set for a spawned child.
@@ -108,4 +108,43 @@ fn a_rank_joins_only_once() {
         assert_error(&rankwise::init().unwrap_err(), Launch, None, &["already joined"]);
         assert_healthy(&world);
     });
+}
+
+#[test]
+fn a_child_that_asks_before_its_parent_does_not_take_the_rank() {
+    processes(2, &[], || {
+        if std::env::var_os(CHILD).is_some() {
+            return assert_alone();
+        }
+        Forked::run(assert_alone).assert_success();
+        let output = same_body().env(CHILD, "").output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+        assert_healthy(&rankwise::init().unwrap());
+    });
+}
+
+/// Nothing would be there to notice if the parent never joined.
+#[test]
+fn under_another_launcher_such_a_child_is_refused() {
+    on_hosts(&[0, 1], &[], || {
+        let words = ["has not joined yet", "RANKWISE_WRAPPED=1"];
+        Forked::run(|| assert_error(&rankwise::init().unwrap_err(), Launch, None, &words))
+            .assert_success();
+        assert_healthy(&rankwise::init().unwrap());
+    });
+}
+
+#[test]
+fn a_wrapper_that_has_rankwise_loaded_can_leave_the_rank_to_its_child() {
+    let body = || {
+        if std::env::var_os(CHILD).is_some() {
+            let world = rankwise::init().unwrap();
+            assert_eq!(world.size(), 2);
+            return assert_healthy(&world);
+        }
+        let output = same_body().env(CHILD, "").env("RANKWISE_WRAPPED", "1").output().unwrap();
+        assert!(output.status.success(), "{output:?}");
+    };
+    processes(2, &[], body);
+    on_hosts(&[0, 1], &[], body);
 }

@@ -115,7 +115,7 @@ fn a_process_that_never_joins() {
 /// The launcher knows only the wrapper, which here outlasts the rank and so cannot say how it ended.
 #[test]
 fn a_rank_behind_a_wrapper_that_aborts_in_a_panic() {
-    const WRAPPED: &str = "RANKWISE_TEST_WRAPPED";
+    const WRAPPED: &str = "RANKWISE_WRAPPED";
     let board = Board::new();
     processes(2, &[], || {
         if std::env::var_os(WRAPPED).is_some() {
@@ -125,7 +125,7 @@ fn a_rank_behind_a_wrapper_that_aborts_in_a_panic() {
             let _ = std::panic::catch_unwind(|| panic!("last words"));
             std::process::abort();
         } else if std::env::var("RANKWISE_RANK").unwrap() == "1" {
-            assert!(!same_body().env(WRAPPED, "").output().unwrap().status.success());
+            assert!(!same_body().env(WRAPPED, "1").output().unwrap().status.success());
             board.wait("told");
         } else {
             let world = rankwise::init().unwrap();

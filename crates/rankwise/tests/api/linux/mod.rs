@@ -13,3 +13,4 @@ mod resources;
 mod stores;
 mod survivors;
 pub mod system;
+mod unseen;

@@ -153,3 +153,43 @@ fn a_rank_that_was_stopped_while_it_waited() {
         wait_for_each_other(world)
     });
 }
+
+/// Starts a thread that waits for input, which comes after `LONG`, and then runs `act`.
+fn on_input(act: impl FnOnce() + Send + 'static) {
+    let mut writer = std::process::Command::new("sleep");
+    writer.arg((LONG as f64 / 500.0).to_string());
+    std::thread::spawn(move || writer.output().map(|_| act()).unwrap());
+}
+
+#[test]
+fn a_thread_that_is_older_than_the_world_sends_when_input_comes() {
+    processes(2, &[], || {
+        let (worlds, world_for_it) = mpsc::channel::<Arc<World>>();
+        on_input(move || {
+            let world = world_for_it.recv().unwrap();
+            if world.rank() == 0 {
+                world.send(&7u8, 1, 0).unwrap();
+            }
+        });
+        let world = Arc::new(rankwise::init().unwrap());
+        worlds.send(Arc::clone(&world)).unwrap();
+        wait_for_each_other(&world).unwrap();
+    });
+}
+
+#[test]
+fn such_a_thread_passes_its_input_to_one_that_sends() {
+    processes(1, &[], || {
+        let (lines, input) = mpsc::channel();
+        on_input(move || lines.send(7u8).unwrap());
+        let input = std::sync::Mutex::new(input);
+        let pass_on = |world: &World| world.send(&input.lock().unwrap().recv().unwrap(), 1, 0);
+        let outcome = rankwise::threads(2, |world| {
+            std::thread::scope(|scope| {
+                (world.rank() == 0).then(|| scope.spawn(|| pass_on(world).unwrap()));
+                wait_for_each_other(world)
+            })
+        });
+        outcome.unwrap();
+    });
+}

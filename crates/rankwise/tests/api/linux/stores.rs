@@ -8,7 +8,7 @@ use rankwise_testkit::{Board, DEADLINE, on_hosts, processes, wait_until};
 use std::io;
 use std::time::Duration;
 
-struct Notes<'a>(&'a Board);
+pub struct Notes<'a>(pub &'a Board);
 
 impl Store for Notes<'_> {
     fn set(&mut self, key: &str, value: &[u8]) -> io::Result<()> {
@@ -21,7 +21,7 @@ impl Store for Notes<'_> {
     }
 }
 
-fn own_rank() -> usize {
+pub fn own_rank() -> usize {
     std::env::var("RANKWISE_RANK").unwrap().parse().unwrap()
 }
 

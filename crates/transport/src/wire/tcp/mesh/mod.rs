@@ -331,10 +331,6 @@ impl Wire for Mesh {
         self.known[process]
     }
 
-    fn is_unconnected(&self, process: usize) -> bool {
-        self.peers[process].is_unconnected()
-    }
-
     fn backlog(&self, process: usize) -> usize {
         self.peers[process].backlog()
     }
