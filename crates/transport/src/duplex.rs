@@ -135,3 +135,37 @@ pub(crate) fn deliver(region: &Region, frame: Frame, chunk: &[u8]) -> Option<()>
     }
     Some(())
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_pass_the_limits_of_narrower_integers() {
+        for edge in [1 << 16, 1 << 31, 1 << 32, 1 << 63] {
+            let (links, start) = (Link::threads(2).unwrap(), edge - 11);
+            let mut ends = [0, 1].map(|rank| Duplex {
+                sent: start,
+                received: start,
+                // SAFETY: nothing else uses the staging, and the links outlive it.
+                ..unsafe { Duplex::new(&links[rank], 1 - rank, [0, 0], 4096) }
+            });
+            for chunk in start..edge + 11 {
+                for (rank, end) in ends.iter_mut().enumerate() {
+                    assert!(rank == 1 || end.arrival(0).is_none());
+                    // SAFETY: a slot has room after its stamp.
+                    unsafe {
+                        end.reserve().unwrap().cast::<u64>().add(1).write(chunk + rank as u64)
+                    };
+                    end.send(&links[rank], 16);
+                }
+                for (rank, end) in ends.iter_mut().enumerate() {
+                    // SAFETY: the peer has written it.
+                    let word = unsafe { end.arrival(0).unwrap().cast::<u64>().add(1).read() };
+                    assert_eq!(word, chunk + 1 - rank as u64);
+                    end.release();
+                }
+            }
+        }
+    }
+}

@@ -255,3 +255,43 @@ impl Ring {
         cells.store(self.own.cells, Release);
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn stamps_wrap_round() {
+        let host = Host::of_threads(2);
+        let mut writer = Ring::create(&host, false).unwrap();
+        // SAFETY: it is freed only at the end.
+        let mut reader = unsafe { Ring::attach(&host, writer.address()) }.unwrap().unwrap();
+        let start = Position { cells: (1 << 32) - 2 * CELLS as u64, bytes: (1 << 32) - 9 * 4096 };
+        (writer.own, writer.read, reader.own) = (start, start, start);
+        let [cells, bytes] = &*writer.header().read;
+        cells.store(start.cells, Relaxed);
+        bytes.store(start.bytes, Relaxed);
+
+        let (mut sent, mut received) = (0, 0);
+        for burst in [1, 300, 254, 1, 1, 1, 300, 5, 300] {
+            for _ in 0..burst {
+                let Some(record) = writer.reserve(sent % 700 + 8) else { break };
+                // SAFETY: the body has room for it.
+                unsafe { record.body.cast::<usize>().write(sent) };
+                writer.publish(record);
+                sent += 1;
+            }
+            while let Front::Record(record) = reader.front() {
+                // SAFETY: the body holds one.
+                let number = unsafe { record.body.cast::<usize>().read() };
+                assert_eq!((number, record.length), (received, received % 700 + 8));
+                reader.pop(record);
+                received += 1;
+            }
+            assert_eq!(received, sent);
+        }
+        assert!(reader.own.cells > (1 << 32) + CELLS as u64);
+        // SAFETY: neither end uses it again.
+        unsafe { reader.free() };
+    }
+}

@@ -63,3 +63,23 @@ impl Bell {
         }
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_count_of_rings_wraps_round() {
+        let bell = Bell(AtomicU32::new(!AWAITED - 2 * (AWAITED + 1)));
+        for rank in [0, 4095, 7, 1, 2] {
+            let armed = bell.arm(Some(rank));
+            bell.ring(Some(rank + 1));
+            assert_eq!(bell.0.load(Relaxed), armed.0, "another rank woke it");
+            bell.ring(Some(rank));
+            assert!(bell.arm(Some(rank)) != armed, "it would sleep through a ring");
+            bell.ring(None);
+            assert_eq!(bell.0.load(Relaxed) & AWAITED, NOBODY);
+        }
+        assert_eq!(bell.0.load(Relaxed) >> 16, 7);
+    }
+}
