@@ -21,6 +21,12 @@ pub(crate) struct Succession {
     heir: AtomicU32,
 }
 
+impl Succession {
+    pub fn has_heir(&self) -> bool {
+        self.heir.load(Acquire) != 0
+    }
+}
+
 /// What a member would have the new group be.
 #[repr(C)]
 pub(crate) struct Will {
@@ -35,8 +41,12 @@ impl Will {
         self.published.store(true, Release);
     }
 
+    pub fn is_published(&self) -> bool {
+        self.published.load(Acquire)
+    }
+
     pub fn read(&self, size: usize) -> Option<Vec<usize>> {
-        self.published.load(Acquire).then(|| self.survivors.read(size))
+        self.is_published().then(|| self.survivors.read(size))
     }
 }
 
@@ -88,7 +98,7 @@ impl Link {
         }
         let survivors: Vec<_> =
             (0..self.size()).filter(|&m| self.near_status(m) < Status::Finished).collect();
-        if self.region.succession().heir.load(Acquire) == 0 {
+        if !self.region.succession().has_heir() {
             let is_late = |&member: &usize| self.region.standing(member).get() < Status::Recovering;
             let late: Vec<_> = survivors.iter().copied().filter(is_late).collect();
             match survivors.first() {

@@ -89,7 +89,8 @@ impl Trial {
         Part { form, input, output: Layout::new(dice, self.style, ndim, output_shared, false) }
     }
 
-    pub(crate) fn input<T: Sample>(&self, rank: usize) -> ArrayD<T> {
+    /// The values that `rank` passes.
+    pub fn input<T: Sample>(&self, rank: usize) -> ArrayD<T> {
         let shape = &self.shapes[rank];
         let stored = self.part(rank).input.stored_shape(shape);
         let value = |index| T::from_noise(noise(rank, (self.seed << 22) + index));
@@ -184,7 +185,8 @@ impl Trial {
         }
     }
 
-    fn writing<T: Sample, O: Output<Element = T> + ?Sized>(
+    /// Makes the call in its `_into` form.
+    pub fn writing<T: Sample, O: Output<Element = T> + ?Sized>(
         &self,
         world: &World,
         input: &ArrayRef<T, IxDyn>,
@@ -207,7 +209,8 @@ impl Trial {
         }
     }
 
-    fn in_place<T: Sample>(&self, world: &World, array: &mut ArrayRef<T, IxDyn>) -> Result<()> {
+    /// Makes the call in place.
+    pub fn in_place<T: Sample>(&self, world: &World, array: &mut ArrayRef<T, IxDyn>) -> Result<()> {
         match self.collective {
             Broadcast => world.broadcast_in_place(array, self.root),
             Reduce => world.reduce_in_place(array, T::operator(), self.root),

@@ -1,6 +1,6 @@
 //! What a trial should give, worked out in two ways that share nothing with the executor.
 
-use crate::{Dice, Sample, Trial};
+use crate::{Dice, Sample, Trial, tree};
 use rankwise::Axis;
 use rankwise::ndarray::{ArrayD, Slice, Zip, concatenate};
 use rankwise::plan::{Algorithm, Call, Placement, Portion, Reach, Values, interpret};
@@ -57,8 +57,8 @@ impl Trial {
             let mut leaves = Vec::new();
             let totals = (0..inputs[0].len()).map(|index| {
                 leaves.clear();
-                leaves.extend(inputs.iter().map(|input| input[index]));
-                T::total(&leaves)
+                leaves.extend(inputs.iter().map(|input| input[index].widen()));
+                T::round(tree(&leaves, &T::combine))
             });
             ArrayD::from_shape_vec(&self.shapes[0][..], totals.collect()).unwrap()
         };

@@ -1,6 +1,6 @@
 //! Element types that take different paths through the executor.
 
-use crate::{entangle, tree};
+use crate::entangle;
 use rankwise::bytemuck::{Pod, Zeroable};
 use rankwise::half::f16;
 use rankwise::{Element, Operator, op};
@@ -16,12 +16,6 @@ pub trait Sample: Element + PartialEq + Debug {
     /// What the operator should do.
     fn combine(left: Self::Partial, right: Self::Partial) -> Self::Partial;
     fn round(partial: Self::Partial) -> Self;
-
-    /// What the operator should make of one element from each rank.
-    fn total(leaves: &[Self]) -> Self {
-        let partials = Vec::from_iter(leaves.iter().map(|leaf| leaf.widen()));
-        Self::round(tree(&partials, &Self::combine))
-    }
 }
 
 impl Sample for u64 {

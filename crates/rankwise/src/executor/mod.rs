@@ -69,6 +69,12 @@ impl Member {
         self.transfer.set_route(route);
     }
 
+    pub fn skip_calls(&mut self, link: &Link, calls: u64) {
+        // Posts come back to the same places every fourth call.
+        self.calls += calls / 4 * 4;
+        link.complete(self.calls);
+    }
+
     pub fn tune(&mut self, link: &Link, tuning: Tuning) {
         (self.rounds, self.tuning) = (rounds(link, tuning), tuning);
     }

@@ -86,6 +86,10 @@ impl Group {
         self.take_turn(Operation::SetRoute, site).map(|mut member| member.set_route(route))
     }
 
+    pub fn skip_calls(&self, calls: u64) {
+        self.member.try_take().expect("no call is running").skip_calls(&self.link, calls);
+    }
+
     pub fn tune(&self, tuning: Tuning) {
         self.member.try_take().expect("no call is running").tune(&self.link, tuning);
     }

@@ -2,6 +2,7 @@
 
 mod founding;
 mod leaving;
+mod phase;
 
 use crate::endpoint::Endpoint;
 use crate::host::Host;
