@@ -15,40 +15,36 @@ pub fn prefetch(address: *const u8) {
     let _ = address;
 }
 
-/// Gives the instruction each line of some bytes. A processor drops hints that come too fast, so a
-/// pair of rotations holds each back for a few cycles.
-macro_rules! for_each_line {
-    ($instruction:literal, $start:expr, $bytes:expr) => {
-        #[cfg(target_arch = "x86_64")]
-        {
-            let (mut at, end) = ($start.addr() & !(LINE - 1), $start.addr().wrapping_add($bytes));
-            while at < end {
-                // SAFETY: a prefetch never faults.
-                unsafe {
-                    std::arch::asm!(
-                        concat!($instruction, " [{0}]"), "ror {0}, 1", "rol {0}, 1",
-                        inout(reg) at, options(nostack, readonly),
-                    );
-                }
-                at += LINE;
-            }
-        }
-        let _ = ($start, $bytes);
-    };
-}
-
-/// Starts fetching the lines of these bytes.
+/// Starts fetching the lines of these bytes. A processor drops such hints if they come too fast, so
+/// a pair of rotations holds each back for a few cycles.
 #[inline]
 pub fn prefetch_all(start: *const u8, bytes: usize) {
-    for_each_line!("prefetcht0", start, bytes);
+    #[cfg(target_arch = "x86_64")]
+    {
+        let (mut at, end) = (start.addr() & !(LINE - 1), start.addr().wrapping_add(bytes));
+        while at < end {
+            // SAFETY: a prefetch never faults.
+            unsafe {
+                std::arch::asm!("prefetcht0 [{0}]", "ror {0}, 1", "rol {0}, 1", inout(reg) at, options(nostack, readonly));
+            }
+            at += LINE;
+        }
+    }
+    let _ = (start, bytes);
 }
 
 /// Starts taking the lines of these bytes from other cores, if they are few, so that writing them
 /// will not wait.
 #[inline(always)]
 pub fn prefetch_to_write(start: *const u8, bytes: usize) {
-    if bytes <= PREPARED {
-        for_each_line!("prefetchw", start, bytes);
+    let bytes = if bytes <= PREPARED { bytes } else { 0 };
+    for address in (0..bytes).step_by(LINE).map(|offset| start.wrapping_add(offset)) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: a prefetch never faults.
+        unsafe {
+            std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        }
+        let _ = address;
     }
 }
 

@@ -1,6 +1,6 @@
 //! One collective call on one rank, as a machine that can stop and be resumed.
 
-use super::carried::{Reduction, collect, prepare_next};
+use super::carried::{Payloads, Reduction, collect};
 use super::diagnose::{self, Grievance};
 use super::evaluate::Combiner;
 use super::geometry::Agreement;
@@ -260,7 +260,12 @@ impl<'r, 'a> Call<'r, 'a> {
         }
         let (size, terms) = (self.request.moved_size(element), &member.terms);
         let bytes = terms.shape().iter().fold(size, |bytes, &n| bytes.saturating_mul(n));
-        prepare_next(link, self.request.collective, self.number, terms.words(), bytes);
+        if let [round] = &member.rounds[..] {
+            let Request { collective, root, .. } = *self.request;
+            let (call, words) = (self.number, terms.words());
+            Payloads { link, collective, root, call, words, bytes }
+                .look_ahead(&round.readers, 0..bytes);
+        }
         let Some(output) = self.request.output.view.as_ref().filter(|view| view.len > 0) else {
             return Ok(Progress::Done);
         };

@@ -7,23 +7,49 @@ use super::port::Port;
 use super::terms::{IN_LINE, Post};
 use crate::raw::{Collective, Request, View};
 use rankwise_plan::{Action, RADIX, merges};
-use rankwise_transport::{Link, prefetch_to_write};
+use rankwise_transport::{Link, prefetch_all, prefetch_to_write};
 use smallvec::SmallVec;
+use std::ops::Range;
+
+/// About as much as a core can have on its way at once.
+const FETCHED_AHEAD: usize = 4096;
 
 type Operands = SmallVec<[Operand; RADIX]>;
 
-/// Takes the lines for a next post like this one from their readers, who have all begun this call
-/// and so are done with them. Two ranks that read all of each other's posts hold them already.
-#[inline(always)]
-pub(super) fn prepare_next(
-    link: &Link,
-    collective: Collective,
-    call: u64,
-    words: usize,
-    bytes: usize,
-) {
-    if (collective.has_root() || collective.splits() || link.size() > 2) && bytes > IN_LINE {
-        prefetch_to_write(Post(link.draft(link.rank(), call + 1, 0)).payload(words, bytes), bytes);
+/// The data in the first posts of a call, once all ranks have begun it.
+pub(super) struct Payloads<'a> {
+    pub link: &'a Link,
+    pub collective: Collective,
+    pub root: usize,
+    pub call: u64,
+    /// The length of the terms in each post, and of its data.
+    pub words: usize,
+    pub bytes: usize,
+}
+
+impl Payloads<'_> {
+    /// Asks at once for the cache lines that would else cross one after another: the `piece` that
+    /// this rank reads of each post of `peers`, and then those that a like post of its own will need.
+    #[inline(always)]
+    pub fn look_ahead(&self, peers: &[usize], piece: Range<usize>) {
+        let Self { link, collective, root, call, words, bytes } = *self;
+        let payload = |rank, call| Post(link.draft(rank, call, 0)).payload(words, bytes);
+        if bytes <= IN_LINE {
+            return;
+        }
+        if collective.gives_to(link.rank(), root) {
+            let length = piece.len().min(FETCHED_AHEAD / peers.len().max(1));
+            for &peer in peers.iter().filter(|&&peer| collective.takes_from(peer, root)) {
+                prefetch_all(payload(peer, call).wrapping_add(piece.start), length);
+            }
+        }
+        // Two ranks that read all of each other's posts hold those lines already.
+        if collective.has_root() || collective.splits() || link.size() > 2 {
+            let next = payload(link.rank(), call + 1);
+            let unwritten = if piece.len() < bytes { piece } else { 0..0 };
+            prefetch_to_write(next, unwritten.start);
+            prefetch_to_write(next.wrapping_add(unwritten.end), bytes - unwritten.end);
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use super::port::{Place, Port};
 use crate::raw::{Kernel, Wide};
 use rankwise_plan::Action;
+use std::ops::Range;
 use std::ptr::{null, null_mut};
 
 /// Intermediate results are worked out this many bytes at a time, so that they stay in the
@@ -14,6 +15,8 @@ const LARGEST_BLOCK: usize = 256 << 10;
 /// it. A long `memcpy` does not, so from this many bytes on a block is packed first, and copied.
 const STAGED_FROM: usize = 8 << 10;
 const STAGING_BLOCK: usize = 16 << 10;
+/// A traded slot of up to this size is still in the cache of the rank that read it.
+const TRADED_UP_TO: usize = 64 << 10;
 /// Above the depth of the promised tree for any number of ranks on a host.
 const DEPTH: usize = rankwise_transport::MAX_RANKS.ilog2() as usize + 2;
 
@@ -63,26 +66,39 @@ pub(crate) unsafe fn copy(scratch: &mut Scratch, source: Port, sinks: &[Port], b
     }
 }
 
+/// Cuts `0..count` into blocks of at most `most`, one of which ends at `lead`.
+fn blocks(count: usize, most: usize, lead: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    let early = if count > most { (most - lead % most) % most } else { 0 };
+    let block = move |first: usize| first.saturating_sub(early)..(first + most - early).min(count);
+    (0..count + early).step_by(most).map(block)
+}
+
 /// Packs the source once: into a sink if one is fit for that, and else block by block.
 unsafe fn copy_strided(scratch: &mut Scratch, source: Port, sinks: &[Port], bytes: usize) {
     let sinks = sinks.iter().filter(|sink| !sink.coincides(&source));
-    let fit =
-        |sink: &Port| sink.target().filter(|_| sink.place == Place::Own || bytes < STAGED_FROM);
     let Some(grain) = sinks.clone().map(Port::grain).max() else { return };
-    let (block, most) = match sinks.clone().find_map(fit) {
+    let fit = |sink: &&Port| {
+        sink.target().is_some()
+            && match sink.place {
+                Place::Own => true,
+                Place::Traded => bytes <= TRADED_UP_TO,
+                Place::Borrowed | Place::Shared => bytes < STAGED_FROM,
+            }
+    };
+    let best = sinks.clone().filter(fit).min_by_key(|sink| sink.place != Place::Own);
+    let (room, most) = match best.and_then(Port::target) {
         Some(packed) => (packed, bytes.max(1)),
         None => {
             let most = grain.max(source.grain()).min(bytes).clamp(STAGING_BLOCK, LARGEST_BLOCK);
             (scratch.room(most.min(bytes)), most)
         }
     };
-    for done in (0..bytes).step_by(most) {
-        let length = (bytes - done).min(most);
-        // SAFETY: the range lies within every port, and fits the block.
+    for block in blocks(bytes, most, source.lead()) {
+        // SAFETY: the range lies within every port, and fits the room.
         unsafe {
-            source.after(done).read(block, length);
-            for sink in sinks.clone().filter(|sink| sink.address() != Some(block)) {
-                sink.after(done).write(block, length);
+            source.after(block.start).read(room, block.len());
+            for sink in sinks.clone().filter(|sink| sink.address() != Some(room)) {
+                sink.after(block.start).write(room, block.len());
             }
         }
     }
@@ -159,10 +175,9 @@ impl Combiner<'_> {
         }
         let width = self.width(true);
         let ports = operands.iter().map(|operand| &operand.port).chain(sinks);
-        let most = match ports.map(Port::grain).max() {
-            Some(grain) if grain > BLOCK => {
-                (grain.min(LARGEST_BLOCK) / self.element_size).min(count)
-            }
+        let coarsest = ports.max_by_key(|port| port.grain()).expect("a step has ports");
+        let most = match coarsest.grain() {
+            grain if grain > BLOCK => (grain.min(LARGEST_BLOCK) / self.element_size).min(count),
             _ => BLOCK / width,
         };
         let most = most.max(1);
@@ -172,17 +187,19 @@ impl Combiner<'_> {
         // A block has pauses in which no line is asked of another core, so each asks for the next's.
         let remote =
             operands.iter().map(|operand| operand.port).filter(|port| port.place != Place::Own);
-        let fetch = |first: usize| {
-            for port in remote.clone().filter(|_| first < count && most * width <= STAGING_BLOCK) {
+        let fetch = |range: Range<usize>| {
+            for port in remote.clone() {
                 let width = self.width(port.partial);
-                port.after(first * width).prefetch(most.min(count - first) * width);
+                port.after(range.start * width).prefetch(range.len() * width);
             }
         };
-        fetch(0);
-        for first in (0..count).step_by(most) {
-            fetch(first + most);
+        let ranges = blocks(count, most, coarsest.lead() / self.element_size);
+        let mut ahead = ranges.clone().take_while(|_| most * width <= STAGING_BLOCK);
+        ahead.next().into_iter().for_each(fetch);
+        for range in ranges {
+            ahead.next().into_iter().for_each(fetch);
             let block =
-                Block { combiner: self, first, count: most.min(count - first), spare, stride };
+                Block { combiner: self, first: range.start, count: range.len(), spare, stride };
             // SAFETY: the caller's promise, and the scratch has a level for each value on the stack.
             unsafe { block.evaluate(operands, action, sinks) };
         }
@@ -309,6 +326,21 @@ impl Block<'_> {
                 right = room;
             }
             self.finish(*bottom, right, sinks);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn blocks_cover_their_range_and_meet_the_lead() {
+        for (count, most, lead) in (0..4000).map(|n| (n % 40, n / 40 % 10 + 1, n / 400 * 3)) {
+            let all = Vec::from_iter(blocks(count, most, lead));
+            assert!(all.iter().cloned().flatten().eq(0..count));
+            assert!(all.iter().all(|block| (1..=most).contains(&block.len())));
+            assert!(count <= most.max(lead) || all.iter().any(|block| block.start == lead));
         }
     }
 }

@@ -7,7 +7,7 @@
 //! over, so each rank may go either way in the same call.
 
 use super::Member;
-use super::carried::prepare_next;
+use super::carried::Payloads;
 use super::evaluate::{Combiner, Operand};
 use super::port::{Port, copy_bytes};
 use super::terms::{Form, Head, IN_LINE, OPEN, Post, Terms, flag};
@@ -16,6 +16,7 @@ use rankwise_plan::{Action, RADIX, carry_limit, merges};
 use rankwise_transport::platform::MIRRORED;
 use rankwise_transport::{Link, Loans, Waiter};
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// How often a rank looks for a post before it leaves the waiting to the general code.
 const LOOKS: usize = 256;
@@ -174,6 +175,13 @@ impl<'a> Express<'a> {
         if axis == 0 { self.rows } else { self.shape[axis] }
     }
 
+    /// The bytes of any input that go to this rank.
+    #[inline(always)]
+    fn own_piece(&self) -> Range<usize> {
+        let start = if self.collective.splits() { self.link.rank() * self.piece } else { 0 };
+        start..start + self.piece
+    }
+
     #[inline(always)]
     fn payload(&self, rank: usize, call: u64) -> *mut u8 {
         Post(self.link.draft(rank, call, 0)).payload(Terms::EXTENTS + self.shape.len(), self.bytes)
@@ -214,7 +222,9 @@ impl<'a> Express<'a> {
                 return Attempt::Begun;
             }
         }
-        prepare_next(link, self.collective, call, Terms::EXTENTS + self.shape.len(), self.bytes);
+        let Self { collective, bytes, .. } = *self;
+        let (root, words) = (self.request.root, Terms::EXTENTS + self.shape.len());
+        Payloads { link, collective, root, call, words, bytes }.look_ahead(peers, self.own_piece());
         if let Some(output) = self.output.filter(|_| self.bytes > 0) {
             // SAFETY: every input is as expected and in its post, and the output fits.
             unsafe {
@@ -237,7 +247,7 @@ impl<'a> Express<'a> {
         let own = match self.collective {
             _ if self.bytes <= IN_LINE => 0..0,
             Collective::Gather | Collective::Reduce if rank == self.request.root => return,
-            collective if collective.splits() => rank * self.piece..(rank + 1) * self.piece,
+            collective if collective.splits() => self.own_piece(),
             _ => 0..0,
         };
         // SAFETY: both sides have the input's size.
@@ -294,7 +304,7 @@ impl<'a> Express<'a> {
         let rank = self.link.rank();
         let own = self.input.filter(|_| sender == rank).map(|input| input.start);
         let whole = own.unwrap_or_else(|| self.payload(sender, call));
-        whole.wrapping_add(if self.collective.splits() { rank * self.piece } else { 0 })
+        whole.wrapping_add(self.own_piece().start)
     }
 
     #[inline(always)]

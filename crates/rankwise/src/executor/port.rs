@@ -8,8 +8,10 @@ use std::ptr::{copy_nonoverlapping, null};
 /// Whose memory a port lies in.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Place {
-    /// An array of this rank's, or a slot that it was the last to read.
+    /// An array of this rank's.
     Own,
+    /// A slot that this rank was the last to read.
+    Traded,
     /// An array of a peer's.
     Borrowed,
     /// Any other slot, or a post.
@@ -102,6 +104,13 @@ impl Port {
     pub fn grain(&self) -> usize {
         // SAFETY: a layout stays where it is while its port is used.
         unsafe { self.layout.as_ref() }.map_or(0, Layout::grain)
+    }
+
+    /// The bytes before the next place at which a [grain](Port::grain) begins.
+    #[inline]
+    pub fn lead(&self) -> usize {
+        // SAFETY: a layout stays where it is while its port is used.
+        unsafe { self.layout.as_ref() }.map_or(0, |layout| layout.lead(self.base, self.offset))
     }
 
     /// Starts fetching so many of its bytes.

@@ -124,7 +124,7 @@ impl Steps<'_> {
             if let Sink::Outlet(outlet) = *sink {
                 *port = Port::packed(self.streams.reserve(outlet)?, port.partial);
                 if self.streams.is_trading(outlet) {
-                    port.place = Place::Own;
+                    port.place = Place::Traded;
                 }
             }
         }

@@ -92,6 +92,13 @@ impl Layout {
         self.transposed_row().map_or(0, |row| row.saturating_mul(LINE / self.run))
     }
 
+    /// The bytes from `offset` to the next row of the array at `start` that begins cache lines.
+    pub fn lead(&self, start: *mut u8, offset: usize) -> usize {
+        let Some(row) = self.transposed_row() else { return 0 };
+        let (first, grain) = (start.align_offset(LINE) / self.run * row, self.grain());
+        (first + grain - offset % grain) % grain
+    }
+
     /// Copies `bytes` bytes, from `offset` on, between the array at `start` and `packed`: out of
     /// the array if `PACK`, and else into it.
     ///
