@@ -14,7 +14,7 @@ use super::terms::{Form, Head, IN_LINE, OPEN, Post, Terms, flag};
 use crate::raw::{Collective, Kernel, MAX_DIMENSIONS, Request, View, release_interpreter};
 use rankwise_plan::{Action, RADIX, carry_limit, merges};
 use rankwise_transport::platform::MIRRORED;
-use rankwise_transport::{Link, Loans, Waiter};
+use rankwise_transport::{Link, Loans, Waiter, prefetch_to_write};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -235,6 +235,10 @@ impl<'a> Express<'a> {
                     _ => self.collect(call, output),
                 }
             }
+        }
+        if link.host().is_crowded() {
+            // Few peers are running, and so could take the line back before it is written.
+            prefetch_to_write(link.draft(rank, call + 1, 0), 1);
         }
         link.complete(call);
         Attempt::Done

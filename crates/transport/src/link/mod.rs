@@ -145,7 +145,12 @@ impl Link {
     #[inline]
     pub fn publish(&self, call: u64, round: usize, readers: &[usize]) {
         publish_post(self.region.post_of(self.rank, call, round).0, call);
-        settle();
+        // Ranks that take turns on a core are never in step.
+        if self.host().is_crowded() {
+            fence()
+        } else {
+            settle()
+        }
         self.nudge_all(readers);
     }
 
