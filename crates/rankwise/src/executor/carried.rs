@@ -13,6 +13,8 @@ use std::ops::Range;
 
 /// About as much as a core can have on its way at once.
 const FETCHED_AHEAD: usize = 4096;
+/// To take more lines than these for the next call would hold up this one's reading.
+const TAKEN_AHEAD: usize = 1536;
 
 type Operands = SmallVec<[Operand; RADIX]>;
 
@@ -43,10 +45,11 @@ impl Payloads<'_> {
                 prefetch_all(payload(peer, call).wrapping_add(piece.start), length);
             }
         }
+        let unwritten = if piece.len() < bytes { piece } else { 0..0 };
         // Two ranks that read all of each other's posts hold those lines already.
-        if collective.has_root() || collective.splits() || link.size() > 2 {
+        let partly_read = collective.has_root() || collective.splits() || link.size() > 2;
+        if partly_read && bytes - unwritten.len() <= TAKEN_AHEAD {
             let next = payload(link.rank(), call + 1);
-            let unwritten = if piece.len() < bytes { piece } else { 0..0 };
             prefetch_to_write(next, unwritten.start);
             prefetch_to_write(next.wrapping_add(unwritten.end), bytes - unwritten.end);
         }
