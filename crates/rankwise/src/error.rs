@@ -63,7 +63,12 @@ pub struct Error(Arc<Details>);
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, rank: Option<usize>, cause: impl Into<String>) -> Self {
-        Self(Arc::new(Details { kind, rank, call: None, cause: cause.into(), context: None }))
+        let mut cause = cause.into();
+        // A peer's error that is passed on has its limits already.
+        if kind == ErrorKind::Resources && !cause.contains("ulimit") {
+            cause += &rankwise_transport::platform::memory_limits();
+        }
+        Self(Arc::new(Details { kind, rank, call: None, cause, context: None }))
     }
 
     pub(crate) fn in_call(mut self, call: u64) -> Self {

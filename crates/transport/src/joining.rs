@@ -55,7 +55,7 @@ pub enum JoinError {
     #[error("{0}")]
     Refused(String),
     /// The system refused memory or a thread.
-    #[error("cannot join the job: {0}")]
+    #[error("cannot join the job: {}{}", .0, crate::platform::memory_limits())]
     System(#[from] io::Error),
 }
 

@@ -3,7 +3,9 @@
 
 mod collectives;
 mod failure;
+mod growth;
 mod harness;
+mod limits;
 mod output;
 mod placement;
 mod program;

@@ -24,14 +24,23 @@ pub fn case(
     number: usize,
     program: impl FnOnce(usize) -> rankwise::Result<()>,
 ) -> Setup {
+    case_under(|| run(options), number, program)
+}
+
+/// The same under any `launcher`.
+pub fn case_under(
+    launcher: impl FnOnce() -> Setup,
+    number: usize,
+    program: impl FnOnce(usize) -> rankwise::Result<()>,
+) -> Setup {
     if let Ok(number) = env::var(AS_RANK) {
         let result = program(number.parse().unwrap());
         process::exit(result.inspect_err(|error| eprintln!("{error}")).map_or(VICTIM, |()| 0));
     }
     // The test harness names each test's thread after it.
     let test = thread::current().name().unwrap().to_owned();
-    run(options)
+    launcher()
         .arg(env::current_exe().unwrap())
-        .args([&test, "--exact", "--nocapture", "--quiet"])
+        .args([&test, "--exact", "--nocapture", "--quiet", "--include-ignored"])
         .with(|command| command.env(AS_RANK, number.to_string()).env("RUST_BACKTRACE", "0"))
 }

@@ -1,7 +1,7 @@
 //! Finding this process's place in the job that started it.
 
-use super::World;
 use super::panics::remember_panics;
+use super::{World, no_room};
 use crate::waiting::Lineage;
 use crate::{Error, ErrorKind, Result};
 use rankwise_transport::Link;
@@ -26,7 +26,8 @@ pub fn init() -> Result<World> {
         }
         return Ok(World::new(link, Lineage::of_process()));
     }
-    Ok(World::new(Link::threads(1).map_err(unjoined)?.remove(0), Lineage::of_process()))
+    let link = Link::threads(1).map_err(|cause| no_room(None, &cause))?.remove(0);
+    Ok(World::new(link, Lineage::of_process()))
 }
 
 pub(super) fn unjoined(cause: impl ToString) -> Error {

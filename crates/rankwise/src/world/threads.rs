@@ -6,7 +6,7 @@ use crate::raw::{Collective, Operation, Request};
 use crate::waiting::Lineage;
 use crate::{Error, ErrorKind, Result};
 use ndarray::Array2;
-use rankwise_transport::platform::HAS_THREADS;
+use rankwise_transport::platform::{HAS_THREADS, memory_limits};
 use rankwise_transport::{Departure, Link, MAX_RANKS, Ticket, spread};
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -181,7 +181,8 @@ where
             let thread = std::thread::Builder::new().name(format!("rank {}", world.rank()));
             let own = Arc::clone(&world);
             let started = thread.stack_size(STACK_BYTES).spawn_scoped(scope, move || run(&own));
-            started.map_err(|cause| failures.end(&world, format!("got no thread: {cause}"))).ok()
+            let how = |cause| format!("got no thread: {cause}{}", memory_limits());
+            started.map_err(|cause| failures.end(&world, how(cause))).ok()
         };
         let threads: Vec<_> = links.into_iter().map(start).collect();
         threads.into_iter().map(|thread| thread?.join().ok()?).collect()

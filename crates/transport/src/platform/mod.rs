@@ -11,11 +11,15 @@
 
 #[cfg(target_family = "wasm")]
 mod browser;
+mod limits;
 #[cfg(not(target_family = "wasm"))]
 mod native;
 
 #[cfg(target_family = "wasm")]
 pub use browser::*;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use limits::allow_descriptors;
+pub use limits::memory_limits;
 #[cfg(not(target_family = "wasm"))]
 pub use native::*;
 

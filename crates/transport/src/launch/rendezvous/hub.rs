@@ -32,8 +32,7 @@ impl Hub {
         accept: impl Fn() -> io::Result<S>,
         vet: impl Fn(&mut S) -> Result<(), String> + Send + Sync + 'static,
     ) -> io::Result<(Self, Option<IpAddr>)> {
-        #[cfg(target_os = "linux")]
-        allow_descriptors(launch.size + MOST_HANDSHAKES);
+        crate::platform::allow_descriptors(launch.size + MOST_HANDSHAKES);
         let (guests, patience) = (BTreeMap::new(), launch.patience());
         let mut hub = Self { guests, timeout: launch.timeout, patience };
         hub.admit(launch.size, accept, Arc::new(vet)).map_err(|reason| hub.dismiss(reason))?;
@@ -177,18 +176,4 @@ pub fn name(ranks: impl Iterator<Item = usize>) -> String {
         runs.splice(MOST_RUNS.., ["and more".into()]);
     }
     format!("{} {}", if ranks.len() == 1 { "rank" } else { "ranks" }, runs.join(", "))
-}
-
-/// The usual soft limit of 1,024 open files is too low for a large job.
-#[cfg(target_os = "linux")]
-fn allow_descriptors(count: usize) {
-    use rustix::process::{Resource, getrlimit, setrlimit};
-    const FOR_THE_PROGRAM: u64 = 512;
-    let mut limit = getrlimit(Resource::Nofile);
-    let wanted = (count as u64 + FOR_THE_PROGRAM).min(limit.maximum.unwrap_or(u64::MAX));
-    if limit.current.is_some_and(|current| current < wanted) {
-        limit.current = Some(wanted);
-        // If it stays too low, the message about the missing ranks says so.
-        let _ = setrlimit(Resource::Nofile, limit);
-    }
 }

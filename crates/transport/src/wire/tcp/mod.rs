@@ -97,6 +97,8 @@ impl Listener {
                 cards.len()
             )));
         }
+        // Two processes that dial each other at once have two sockets for a moment.
+        crate::platform::allow_descriptors(2 * cards.len());
         Ok(Box::new(mesh::Mesh::new(self.socket, process, cards, secret, self.silence)?))
     }
 }
