@@ -14,7 +14,7 @@ pub struct Ticket(pub u64);
 
 enum Backing {
     Private(Pages),
-    Shared(Mapping),
+    Shared(Arc<Mapping>),
 }
 
 /// One rank's view of a segment. Dropping it leaves the memory to the others.
@@ -43,7 +43,7 @@ impl Segment {
     pub unsafe fn attach(host: &Host, ticket: Ticket, bytes: usize) -> io::Result<Self> {
         Ok(match host.job() {
             Some(job) => {
-                let mapping = job.file().map(ticket.0, bytes)?;
+                let mapping = job.file().map_once(ticket.0, bytes)?;
                 Self { base: mapping.base(), backing: Backing::Shared(mapping) }
             }
             None => {

@@ -4,12 +4,13 @@ use super::registry::{children, forks};
 use rustix::fs::{FallocateFlags, MemfdFlags, Mode, fallocate, fchmod, memfd_create};
 use rustix::mm::{self, Advice, MapFlags, ProtFlags};
 use rustix::process::{Resource, getrlimit};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::FileExt;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
 /// Every part starts at a multiple of this, which suits any page size and huge pages too.
 pub(super) const GRAIN: u64 = 2 << 20;
@@ -19,6 +20,8 @@ pub(super) const GRAIN: u64 = 2 << 20;
 pub(crate) struct MemoryFile {
     descriptor: OwnedFd,
     head: Mapping,
+    /// What [`MemoryFile::map_once`] has mapped, by offset.
+    shared: Mutex<HashMap<u64, Weak<Mapping>>>,
 }
 
 impl MemoryFile {
@@ -33,7 +36,8 @@ impl MemoryFile {
     }
 
     pub(super) fn open(descriptor: OwnedFd, head: usize) -> io::Result<Self> {
-        Ok(Self { head: Mapping::new(descriptor.as_fd(), 0, head)?, descriptor })
+        let head = Mapping::new(descriptor.as_fd(), 0, head)?;
+        Ok(Self { head, descriptor, shared: Mutex::default() })
     }
 
     pub(super) fn descriptor(&self) -> BorrowedFd<'_> {
@@ -63,6 +67,24 @@ impl MemoryFile {
 
     pub fn map(&self, offset: u64, bytes: usize) -> io::Result<Mapping> {
         Mapping::new(self.descriptor(), offset, bytes)
+    }
+
+    /// One mapping of a part for all the ranks in this process. Each would otherwise take address
+    /// space for the whole of a group's region, and a page table for each of its seats.
+    pub fn map_once(&self, offset: u64, bytes: usize) -> io::Result<Arc<Mapping>> {
+        let mut shared = self.shared.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = shared.get(&offset).and_then(Weak::upgrade);
+        if let Some(mapping) = known.filter(|mapping| mapping.bytes == bytes) {
+            return Ok(mapping);
+        }
+        if shared.len() == shared.capacity() {
+            shared.retain(|_, mapping| mapping.strong_count() > 0);
+            let live = shared.len();
+            shared.reserve(live);
+        }
+        let mapping = Arc::new(self.map(offset, bytes)?);
+        shared.insert(offset, Arc::downgrade(&mapping));
+        Ok(mapping)
     }
 }
 

@@ -95,6 +95,7 @@ uncallable! {
     has_heirs() -> bool;
     is_dead(usize) -> bool;
     map(u64, usize) -> io::Result<Mapping>;
+    map_once(u64, usize) -> io::Result<std::sync::Arc<Mapping>>;
     note_error(&str, Option<usize>) -> ();
     note_panic(&str) -> ();
     note_wait(&str) -> ();

@@ -136,3 +136,33 @@ impl Record {
         (event.error.bytes > 0).then(|| quote(&self.text, event.error))
     }
 }
+
+#[cfg(all(test, target_os = "linux", not(loom)))]
+mod tests {
+    use super::*;
+
+    /// What the launcher makes of a journal to which `damage` has been done.
+    fn read(damage: impl FnOnce(&mut Pages, u64)) -> io::Result<usize> {
+        let job = Job::create(1)?;
+        let offset = job.file().reserve(size_of::<Pages>())?;
+        let journal = job.file().map(offset, size_of::<Pages>())?;
+        // SAFETY: the mapping has that size, and any bytes will do for the type.
+        damage(unsafe { &mut *journal.base().cast() }, offset);
+        job.file().directory().newest.store(offset, Relaxed);
+        Ok(job.records()?.ranks.len())
+    }
+
+    #[test]
+    fn a_journal_that_has_been_overwritten_is_an_error() {
+        assert_eq!(read(|_, _| ()).unwrap(), 1);
+        let damages: [fn(&mut Pages, u64); 4] = [
+            |pages, own| pages.header.previous = own,
+            |pages, _| pages.header.slots = u32::MAX,
+            |pages, _| (pages.header.kept, pages.header.events) = (1 << 31, u64::MAX),
+            |pages, _| (pages.header.waits, pages.waits[0].site) = (1, 7),
+        ];
+        for damage in damages {
+            assert!(read(damage).unwrap_err().to_string().contains("overwritten"));
+        }
+    }
+}

@@ -234,9 +234,9 @@ impl Route {
                 // The reader must not go on as though this message had never been sent.
                 if let Err(cause) = fed {
                     self.feeds.entry((to, from)).and_modify(Feed::spoil);
-                    let failure =
-                        Departure::Failed(format!("sent a message that cannot be held: {cause}"));
-                    self.hear_of(from, own, Status::Failed, failure);
+                    let limits = crate::platform::memory_limits();
+                    let how = format!("sent a message that cannot be held: {cause}{limits}");
+                    self.hear_of(from, own, Status::Failed, Departure::Failed(how));
                 }
             }
             Kind::Credit => region.receipts(from, to).set_credited(number),
