@@ -20,6 +20,8 @@ pub const DEADLINE: Duration = Duration::from_secs(120);
 
 /// Tells a process which of its test's jobs it belongs to.
 const JOB_INDEX: &str = "RANKWISE_TEST_JOB";
+/// Leaves out the jobs of processes. ThreadSanitizer cannot see what another process has ordered.
+const THREADS_ONLY: &str = "RANKWISE_TEST_THREADS_ONLY";
 /// What a process prints when its body has returned. A test filter that matched nothing would
 /// exit with 0 too.
 const FINISHED: &str = "<the rank's body returned>";
@@ -88,6 +90,7 @@ pub fn plain_variables(hosts: &[u32]) -> impl Fn(usize) -> Vec<(&'static str, St
 fn job(size: usize, hosts: Option<&[u32]>, doomed: &[usize], body: impl FnOnce()) {
     let index = JOBS_SO_FAR.replace(JOBS_SO_FAR.get() + 1);
     match own_job() {
+        None if std::env::var_os(THREADS_ONLY).is_some() => {}
         None => supervise(index, size, hosts, doomed),
         Some(own) if own == index => {
             body();
