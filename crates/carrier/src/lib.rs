@@ -17,16 +17,36 @@ use std::path::{Path, PathBuf};
 /// linker has no use for. Empty under `cargo check`, which builds none.
 #[proc_macro]
 pub fn static_library(name: TokenStream) -> TokenStream {
-    let prefix = format!("{name}=");
-    let library = std::env::args_os()
-        .find_map(|argument| Some(PathBuf::from(argument.to_str()?.strip_prefix(&prefix)?)))
-        .filter(|library| library.extension().is_some_and(|extension| extension == "rlib"));
-    let code = match library.map(|library| slim(&library.with_extension("a"))) {
-        None => "&[]".into(),
-        Some(Ok(slimmed)) => format!("include_bytes!({slimmed:?})"),
-        Some(Err(cause)) => format!("compile_error!({:?})", format!("{name}'s archive: {cause}")),
+    let code = match find(&name.to_string()).and_then(|found| found.map(|at| slim(&at)).transpose())
+    {
+        Ok(None) => "&[]".into(),
+        Ok(Some(slimmed)) => format!("include_bytes!({slimmed:?})"),
+        Err(cause) => format!("compile_error!({:?})", format!("{name}'s archive: {cause}")),
     };
     code.parse().expect("it is an expression")
+}
+
+/// The archive beside the `rlib` of dependency `name`. `None` if this compiler makes no code.
+fn find(name: &str) -> io::Result<Option<PathBuf>> {
+    let mut arguments = Vec::new();
+    for argument in std::env::args_os().filter_map(|argument| argument.into_string().ok()) {
+        // Cargo puts a command line that is too long in a file.
+        match argument.strip_prefix('@') {
+            Some(file) => arguments.extend(fs::read_to_string(file)?.lines().map(String::from)),
+            None => arguments.push(argument),
+        }
+    }
+    let library = arguments
+        .iter()
+        .find_map(|argument| argument.strip_prefix(name)?.strip_prefix('=')?.strip_suffix(".rlib"));
+    let makes_code =
+        |argument: &String| argument.starts_with("--emit=") && argument.contains("link");
+    match library {
+        None if arguments.iter().any(makes_code) => {
+            Err(io::Error::other("the compiler was not given the rlib that it lies beside"))
+        }
+        library => Ok(library.map(|library| format!("{library}.a").into())),
+    }
 }
 
 /// Writes a smaller copy beside `archive`.
