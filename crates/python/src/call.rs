@@ -23,6 +23,7 @@ pub struct Arguments<'a, 'py> {
     pub op: Argument<'a, 'py>,
     pub root: Argument<'a, 'py>,
     pub lengths: Argument<'a, 'py>,
+    pub expected: Argument<'a, 'py>,
     /// Stands for both of the next two.
     pub axis: Argument<'a, 'py>,
     pub split_axis: Argument<'a, 'py>,
@@ -43,6 +44,7 @@ pub struct Call {
     /// Whether the input is a number of Python's own, so that the result should be one.
     plain: bool,
     lengths: Vec<usize>,
+    expected: Option<Vec<usize>>,
     received: Vec<usize>,
     fault: Option<Fault>,
 }
@@ -63,6 +65,7 @@ impl Call {
             operator: None,
             plain: false,
             lengths: Vec::new(),
+            expected: None,
             received: Vec::new(),
             fault: None,
         }
@@ -93,6 +96,8 @@ impl Call {
             if self.has_pieces() {
                 let lengths = given.lengths.ok_or_else(|| fault!("it gives no lengths"))?;
                 self.lengths = arguments::counts("length", lengths)?;
+                let expected = given.expected.map(|all| arguments::counts("length", all));
+                self.expected = expected.transpose()?;
             }
         } else {
             self.output = Output::given_or_open(out)?;
@@ -110,12 +115,12 @@ impl Call {
 
     /// For a rank that has an input.
     #[inline]
-    fn check_arrays(
+    fn check_arrays<'py>(
         &mut self,
-        a: &Bound<PyAny>,
+        a: &Bound<'py, PyAny>,
         out: Argument,
         gives: bool,
-        choice: Option<Choice>,
+        choice: Option<Choice<'_, 'py>>,
     ) -> Checked<()> {
         let (py, collective, computes) = (a.py(), self.collective, choice.is_some());
         let keeps_shape = !collective.splits() && !collective.joins();
@@ -149,7 +154,10 @@ impl Call {
             self.input = Some(input);
         }
         if let (Some(choice), Some(array)) = (choice, self.input.as_ref().or(self.output.array())) {
-            self.operator = Some(Operator::new(py, choice, array)?);
+            let is_integer =
+                a.is_instance_of::<PyInt>() && array.element == ElementType::of::<i64>();
+            let make = if is_integer { Operator::for_integer } else { Operator::new };
+            self.operator = Some(make(py, choice, array)?);
         }
         Ok(())
     }
@@ -174,7 +182,7 @@ impl Call {
             request.output = self.output.destination();
         }
         if chosen {
-            request.lengths = &self.lengths;
+            (request.lengths, request.expected) = (&self.lengths, self.expected.as_deref());
             request.received = self.collective.joins().then_some(&mut self.received);
         }
         request
@@ -232,11 +240,11 @@ impl World {
         let mut call = Call::new(operation, collective);
         call.read(core.rank(), given, roots_ndim);
         let bytes = call.input.as_ref().map_or(0, Array::bytes).max(call.output.bytes());
-        let callback = call.operator.as_ref().and_then(Operator::callback).cloned();
+        let raised = call.operator.as_ref().and_then(Operator::raised).cloned();
         let mut request = call.request(Site::caller());
-        let rows = match callback {
+        let rows = match raised {
             None => execute(py, core, &mut request, bytes),
-            Some(callback) => callback.raised.catch(|| execute(py, core, &mut request, bytes)),
+            Some(raised) => raised.catch(|| execute(py, core, &mut request, bytes)),
         };
         match (rows, &call.fault) {
             // SAFETY: it has succeeded.
@@ -255,7 +263,7 @@ impl World {
         let mut call = Call::new(operation, collective);
         call.read(self.core().rank(), given, None);
         let bytes = call.input.as_ref().map_or(0, Array::bytes).max(call.output.bytes());
-        let callback = call.operator.as_ref().and_then(Operator::callback).cloned();
+        let raised = call.operator.as_ref().and_then(Operator::raised).cloned();
         let started = Started::new(py, call);
         let pending = gil::call(py, || {
             gil::release_for(bytes);
@@ -268,7 +276,7 @@ impl World {
             }
         })?;
         // SAFETY: it has succeeded.
-        Ok(Pending::new(pending, callback, |py, (mut started, rows)| unsafe {
+        Ok(Pending::new(pending, raised, |py, (mut started, rows)| unsafe {
             started.parts().0.finish(py, rows)
         }))
     }

@@ -8,7 +8,7 @@ use crate::pending::{Pending, Started};
 use crate::world::World;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use rankwise::raw::{Collective, Destination, ElementType, Operation, Request, Site, View};
+use rankwise::raw::{Collective, Operation, Request, Site};
 
 /// Every argument is taken as it comes, so that a wrong one can fail the call on all ranks.
 macro_rules! collectives {
@@ -68,9 +68,10 @@ collectives! {
 
     /// `all_to_all` along one axis, with `lengths` saying how much goes to each rank.
     ///
-    /// Gives the joined pieces, and the length of the piece from each rank.
+    /// Gives the joined pieces, and the length of the piece from each rank. If those are not
+    /// the `expected` lengths, the call fails on every rank before anything is written.
     all_to_all_pieces, start_all_to_all_pieces = AllToAllPieces as AllToAll
-        (a, lengths, axis, out) "($self, a, lengths, axis=0, out=None)";
+        (a, lengths, axis, out, expected) "($self, a, lengths, axis=0, out=None, expected=None)";
 
     /// Like `all_reduce`, but only the root gets the result. The others get None.
     reduce, start_reduce = Reduce as Reduce
@@ -105,20 +106,11 @@ impl World {
 
     /// Starts `barrier`, and gives a `Pending` for its end.
     fn start_barrier(&self, py: Python) -> PyResult<Pending> {
-        let started = Started::new(py, 0u8);
-        // SAFETY: a dry call touches no memory.
+        let started = Started::new(py, ());
+        // SAFETY: a barrier touches no memory.
         let pending = gil::call(py, || unsafe {
             self.core().start_request(started, |started| {
-                let (nothing, site) = started.parts();
-                let view = View::packed(nothing, &[]);
-                Request {
-                    operation: Operation::Barrier,
-                    dry: true,
-                    element: Some(ElementType::of::<u8>()),
-                    input: Some(view),
-                    output: Destination::fixed(view),
-                    ..Request::new(Collective::AllReduce, site)
-                }
+                Request::barrier(Operation::Barrier, started.parts().1)
             })
         })?;
         Ok(Pending::of_nothing(pending))

@@ -7,6 +7,9 @@ use rankwise::raw::Kernel;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, PoisonError};
 
+/// What a call returns or raises.
+pub type Outcome<'py> = PyResult<Bound<'py, PyAny>>;
+
 #[cold]
 pub fn to_python(py: Python, error: &rankwise::Error) -> PyErr {
     let make = || {

@@ -8,6 +8,8 @@ use crate::arguments::{self, Argument};
 use crate::array;
 use crate::call::{Arguments, execute};
 use crate::dtype;
+use crate::errors::{Outcome, Raised};
+use crate::integers;
 use crate::operator::Choice;
 use crate::world::World;
 use numpy::npyffi::flags::{NPY_ARRAY_ALIGNED, NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE};
@@ -19,8 +21,6 @@ use rankwise::Element;
 use rankwise::raw::{Collective, Destination, ElementType, Kernel, Operation, Request, Site, View};
 
 const MOST_AXES: usize = 4;
-
-type Outcome<'py> = PyResult<Bound<'py, PyAny>>;
 
 /// A packed, aligned array of numbers. Its object must outlive it.
 #[derive(Clone, Copy)]
@@ -144,31 +144,30 @@ impl World {
     }
 
     fn all_reduce_number<'py>(&self, a: &Bound<'py, PyAny>, op: Argument) -> Option<Outcome<'py>> {
-        match a.cast_exact::<PyFloat>() {
-            Ok(number) => self.all_reduce_as(a.py(), number.value(), op),
-            Err(_) => {
-                self.all_reduce_as::<i64>(a.py(), a.cast_exact::<PyInt>().ok()?.extract().ok()?, op)
-            }
+        let (py, Ok(Choice::Builtin(builtin))) = (a.py(), Choice::of(op)) else { return None };
+        if let Ok(number) = a.cast_exact::<PyFloat>() {
+            let kernel = Kernel::builtin(builtin, ElementType::of::<f64>())?;
+            return Some(self.all_reduce_as(py, number.value(), kernel));
         }
+        let number: i64 = a.cast_exact::<PyInt>().ok()?.extract().ok()?;
+        let raised = Raised::default();
+        let kernel = integers::checked(builtin, &raised)
+            .or_else(|| Kernel::builtin(builtin, ElementType::of::<i64>()))?;
+        Some(raised.catch(|| self.all_reduce_as(py, number, kernel)))
     }
 
-    fn all_reduce_as<'py, T>(
-        &self,
-        py: Python<'py>,
-        mut number: T,
-        op: Argument,
-    ) -> Option<Outcome<'py>>
+    fn all_reduce_as<'py, T>(&self, py: Python<'py>, mut number: T, kernel: Kernel) -> Outcome<'py>
     where
         T: Element + IntoPyObject<'py>,
     {
-        let (view, element) = (View::packed((&raw mut number).cast(), &[]), ElementType::of::<T>());
+        let view = View::packed((&raw mut number).cast(), &[]);
         let mut request = Request {
-            element: Some(element),
+            element: Some(ElementType::of::<T>()),
             input: Some(view),
             output: Destination::fixed(view),
-            kernel: kernel(Collective::AllReduce, op, element)?,
+            kernel: Some(kernel),
             ..Request::new(Collective::AllReduce, Site::caller())
         };
-        Some(execute(py, self.core(), &mut request, 0).and_then(|_| number.into_bound_py_any(py)))
+        execute(py, self.core(), &mut request, 0).and_then(|_| number.into_bound_py_any(py))
     }
 }

@@ -120,8 +120,37 @@ pub fn reenter<R>(body: impl FnOnce(Python) -> R) -> R {
     Python::attach(body)
 }
 
-/// Drops something of the core's, which may wait, from a Python object's destructor.
-pub fn dispose(value: impl Send + 'static) {
+/// Something of the core's that a Python object holds, and whose drop may wait.
+pub struct Held<T: Send + 'static>(ManuallyDrop<T>);
+
+impl<T: Send> Held<T> {
+    pub fn new(value: T) -> Self {
+        Self(ManuallyDrop::new(value))
+    }
+}
+
+impl<T: Send> Deref for Held<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+impl<T: Send> DerefMut for Held<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0
+    }
+}
+
+impl<T: Send> Drop for Held<T> {
+    fn drop(&mut self) {
+        // SAFETY: this is its last use.
+        dispose(unsafe { ManuallyDrop::take(&mut self.0) });
+    }
+}
+
+fn dispose(value: impl Send + 'static) {
     if CALLED_BACK.get() {
         // The garbage collector has struck in an operator, and the drop may need that call's locks.
         return drop(std::thread::Builder::new().spawn(move || drop(value)));

@@ -14,8 +14,10 @@ mod computing;
 mod dlpack;
 mod dtype;
 mod errors;
+mod exit;
 mod express;
 mod gil;
+mod integers;
 mod mesh;
 mod messages;
 mod objects;
@@ -68,6 +70,7 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<world::World>()?;
     module.add_function(wrap_pyfunction!(command, module)?)?;
     module.add_function(wrap_pyfunction!(dlpack::mark_bfloat16, module)?)?;
+    module.add_function(wrap_pyfunction!(exit::close_at_exit, module)?)?;
     module.add_function(wrap_pyfunction!(partition, module)?)?;
     module.add_function(wrap_pyfunction!(pending::next_listener, module)?)?;
     module.add_function(wrap_pyfunction!(torch::join_through, module)?)?;

@@ -2,7 +2,8 @@
 
 use crate::arguments::{self, Argument};
 use crate::array::{self, Array};
-use crate::errors::{Checked, Fault, Raised, fault};
+use crate::errors::{Checked, Fault, Outcome, Raised, fault};
+use crate::integers;
 use numpy::{PyArrayDescr, PyUntypedArrayMethods};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -74,7 +75,9 @@ impl<'a, 'py> Choice<'a, 'py> {
 
 pub enum Operator {
     Builtin(Kernel<'static>),
-    Python(Arc<Callback>),
+    /// For an `int` of Python's own.
+    Checked(Builtin, Arc<Raised>),
+    Python(Box<Callback>),
 }
 
 // SAFETY: a built-in kernel has no context.
@@ -86,13 +89,13 @@ pub struct Callback {
     dtype: Py<PyArrayDescr>,
     size: usize,
     stands_for: Option<Builtin>,
-    pub raised: Raised,
+    raised: Arc<Raised>,
 }
 
 impl Operator {
     /// The operator for the elements of `array`, which is computable.
     #[inline]
-    pub fn new(py: Python, choice: Choice, array: &Array) -> Checked<Self> {
+    pub fn new<'py>(py: Python<'py>, choice: Choice<'_, 'py>, array: &Array) -> Checked<Self> {
         if let Choice::Builtin(builtin) = choice
             && let Some(kernel) = Kernel::builtin(builtin, array.element)
         {
@@ -101,9 +104,34 @@ impl Operator {
         Self::through_python(py, choice, array)
     }
 
-    fn through_python(py: Python, choice: Choice, array: &Array) -> Checked<Self> {
+    /// The same for an `int` of Python's own, whose sum or product must not wrap.
+    pub fn for_integer<'py>(
+        py: Python<'py>,
+        choice: Choice<'_, 'py>,
+        array: &Array,
+    ) -> Checked<Self> {
+        let simple = Self::simplify(py, &choice, array)?;
+        match Choice::of(Some(&simple))? {
+            Choice::Builtin(op @ (Builtin::Sum | Builtin::Product)) => {
+                Ok(Self::Checked(op, Arc::default()))
+            }
+            _ => Self::new(py, choice, array),
+        }
+    }
+
+    /// The name of a built-in operator that does the same, or else the callable.
+    fn simplify<'py>(py: Python<'py>, choice: &Choice<'_, 'py>, array: &Array) -> Outcome<'py> {
+        let arguments = (choice.to_python(py), array.bind(py).dtype());
+        helper(py)?.call_method1(intern!(py, "simplify"), arguments)
+    }
+
+    fn through_python<'py>(
+        py: Python<'py>,
+        choice: Choice<'_, 'py>,
+        array: &Array,
+    ) -> Checked<Self> {
         let (helper, dtype) = (helper(py)?, array.bind(py).dtype());
-        let op = helper.call_method1(intern!(py, "simplify"), (choice.to_python(py), &dtype))?;
+        let op = Self::simplify(py, &choice, array)?;
         let stands_for = match Choice::of(Some(&op))? {
             Choice::Builtin(builtin) => Some(builtin),
             Choice::Callable(_) => None,
@@ -118,12 +146,12 @@ impl Operator {
                 cause,
             )
         })?;
-        Ok(Self::Python(Arc::new(Callback {
+        Ok(Self::Python(Box::new(Callback {
             function: function.unbind(),
             dtype: dtype.unbind(),
             size: array.element.size,
             stands_for,
-            raised: Raised::default(),
+            raised: Arc::default(),
         })))
     }
 
@@ -131,25 +159,29 @@ impl Operator {
     pub fn kernel(&self) -> Kernel<'_> {
         match self {
             Self::Builtin(kernel) => *kernel,
+            Self::Checked(op, raised) => integers::checked(*op, raised).expect("it can wrap"),
             Self::Python(callback) => {
-                let kernel = Kernel::custom(Arc::as_ptr(callback).cast(), combine);
+                let kernel =
+                    Kernel::custom(std::ptr::from_ref::<Callback>(callback).cast(), combine);
                 callback.stands_for.map_or(kernel, |builtin| kernel.standing_for(builtin))
             }
         }
     }
 
+    /// Where it leaves what it raises, if it can raise.
     #[inline]
-    pub fn callback(&self) -> Option<&Arc<Callback>> {
+    pub fn raised(&self) -> Option<&Arc<Raised>> {
         match self {
             Self::Builtin(_) => None,
-            Self::Python(callback) => Some(callback),
+            Self::Checked(_, raised) => Some(raised),
+            Self::Python(callback) => Some(&callback.raised),
         }
     }
 
     /// Makes a blocking call that uses the operator, and raises what that raises.
     pub fn catch<T>(&self, call: impl FnOnce() -> PyResult<T>) -> PyResult<T> {
-        match self.callback() {
-            Some(callback) => callback.raised.catch(call),
+        match self.raised() {
+            Some(raised) => raised.catch(call),
             None => call(),
         }
     }

@@ -1,15 +1,13 @@
 //! The handle of a non-blocking call.
 
-use crate::gil::{self, Lent};
-use crate::operator::Callback;
+use crate::errors::{Outcome, Raised};
+use crate::gil::{self, Held, Lent};
 use pyo3::prelude::*;
 use pyo3::{PyTraverseError, PyVisit};
 use rankwise::raw::Site;
 use std::collections::VecDeque;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::task::{Wake, Waker};
-
-type Outcome<'py> = PyResult<Bound<'py, PyAny>>;
 
 /// No Python code runs while one of these locks is held.
 pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -48,46 +46,33 @@ trait Job: Send + Sync {
 }
 
 struct Typed<T: Send + 'static, F> {
-    /// Only `None` while this is dropped.
-    pending: Option<rankwise::Pending<T>>,
-    callback: Option<Arc<Callback>>,
+    pending: Held<rankwise::Pending<T>>,
+    raised: Option<Arc<Raised>>,
     finish: F,
-}
-
-impl<T: Send + 'static, F> Typed<T, F> {
-    fn pending(&self) -> &rankwise::Pending<T> {
-        self.pending.as_ref().expect("it has not been dropped")
-    }
-}
-
-impl<T: Send + 'static, F> Drop for Typed<T, F> {
-    fn drop(&mut self) {
-        gil::dispose(self.pending.take());
-    }
 }
 
 impl<T: Send + 'static, F: Fn(Python<'_>, T) -> Outcome<'_> + Send + Sync> Job for Typed<T, F> {
     fn is_done(&self) -> bool {
-        self.pending().is_done()
+        self.pending.is_done()
     }
 
     fn notify(&self, waker: &Waker) {
-        self.pending().notify(waker);
+        self.pending.notify(waker);
     }
 
     fn wait<'py>(&self, py: Python<'py>) -> (Option<Outcome<'py>>, PyResult<()>) {
         let mut taken = None;
         let waited = gil::run(py, || {
-            if !self.pending().is_done() {
+            if !self.pending.is_done() {
                 // What is left of it may be long, and yet never have to wait.
                 gil::release();
             }
-            taken = self.pending().wait_shared();
+            taken = self.pending.wait_shared();
         });
         let outcome = taken.map(|taken| match taken {
             Ok(taken) => (self.finish)(py, taken),
             Err(error) => {
-                let raised = self.callback.as_ref().and_then(|callback| callback.raised.take());
+                let raised = self.raised.as_deref().and_then(Raised::take);
                 Err(raised.unwrap_or_else(|| crate::errors::to_python(py, &error)))
             }
         });
@@ -115,10 +100,10 @@ impl Pending {
     /// `finish` makes the result of a call that has succeeded.
     pub fn new<T: Send + 'static>(
         pending: rankwise::Pending<T>,
-        callback: Option<Arc<Callback>>,
+        raised: Option<Arc<Raised>>,
         finish: impl Fn(Python<'_>, T) -> Outcome<'_> + Send + Sync + 'static,
     ) -> Self {
-        let job = Arc::new(Typed { pending: Some(pending), callback, finish });
+        let job = Arc::new(Typed { pending: Held::new(pending), raised, finish });
         Self { state: Mutex::new(State::Running(job)), listeners: Arc::default() }
     }
 

@@ -1,12 +1,11 @@
 //! What the back end for PyTorch needs beyond the public methods of a world.
 
-use crate::gil;
+use crate::gil::{self, Held};
 use crate::world::World;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use rankwise::raw::{Collective, Destination, ElementType, Operation, Request, Site, View};
+use rankwise::raw::{Operation, Request, Site};
 use std::io;
-use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 /// A store that two Python functions stand for.
@@ -60,21 +59,14 @@ pub fn join_through(
 
 /// Makes groups within a world, with no part for the ranks that are left out.
 #[pyclass(module = "rankwise._native")]
-pub struct Subgroups(ManuallyDrop<rankwise::Subgroups>);
-
-impl Drop for Subgroups {
-    fn drop(&mut self) {
-        // SAFETY: this is its last use.
-        gil::dispose(unsafe { ManuallyDrop::take(&mut self.0) });
-    }
-}
+pub struct Subgroups(Held<rankwise::Subgroups>);
 
 #[pymethods]
 impl Subgroups {
     /// A collective.
     #[new]
     fn new(py: Python, world: &World) -> PyResult<Self> {
-        Ok(Self(ManuallyDrop::new(gil::call(py, || world.core().subgroups())?)))
+        Ok(Self(Held::new(gil::call(py, || world.core().subgroups())?)))
     }
 
     fn make(&mut self, py: Python, members: Vec<usize>, timeout: Duration) -> PyResult<World> {
@@ -89,18 +81,11 @@ impl Subgroups {
 #[pyfunction]
 pub fn refuse(py: Python, world: &World, reason: &str) {
     let site = format!("{}, {reason}", gil::site(py).unwrap_or_default());
-    // SAFETY: a dry call touches no element.
+    // SAFETY: a barrier touches no memory.
     let start = || unsafe {
         world.core().start_request(
             move || site.clone(),
-            |site| Request {
-                operation: Operation::Refusal,
-                dry: true,
-                element: Some(ElementType::of::<u8>()),
-                input: Some(View::list(std::ptr::dangling(), 0)),
-                output: Destination::fixed(View::list(std::ptr::dangling(), 0)),
-                ..Request::new(Collective::AllReduce, Site::Foreign(site))
-            },
+            |site| Request::barrier(Operation::Refusal, Site::Foreign(site)),
         )
     };
     // A group that has failed already has nobody to tell.

@@ -2,11 +2,10 @@
 
 use crate::arguments::{self, Argument};
 use crate::errors::{self, Checked, Fault, fault};
-use crate::gil;
+use crate::gil::{self, Held};
 use pyo3::prelude::*;
 use rankwise::ErrorKind;
 use rankwise::raw::Operation;
-use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -19,22 +18,15 @@ use std::time::Duration;
 /// As a context manager it closes at the end of the block, or aborts if an exception ends that.
 #[pyclass(frozen, subclass, weakref, module = "rankwise")]
 pub struct World {
-    core: ManuallyDrop<rankwise::World>,
+    core: Held<rankwise::World>,
     /// Whether it stands for the rank itself, whose other groups end with it.
     is_first: bool,
     closed: AtomicBool,
 }
 
-impl Drop for World {
-    fn drop(&mut self) {
-        // SAFETY: this is its last use.
-        gil::dispose(unsafe { ManuallyDrop::take(&mut self.core) });
-    }
-}
-
 impl World {
     pub fn new(core: rankwise::World, is_first: bool) -> Self {
-        Self { core: ManuallyDrop::new(core), is_first, closed: AtomicBool::new(false) }
+        Self { core: Held::new(core), is_first, closed: AtomicBool::new(false) }
     }
 
     /// A rank's first world, which ends when the program does, and as it does.
@@ -75,8 +67,12 @@ impl World {
         fault.explain(py, error)
     }
 
-    pub fn leave(&self, py: Python, failure: Option<&str>) -> PyResult<()> {
+    pub fn mark_closed(&self) {
         self.closed.store(true, Relaxed);
+    }
+
+    pub fn leave(&self, py: Python, failure: Option<&str>) -> PyResult<()> {
+        self.mark_closed();
         gil::run(
             py,
             || if self.is_first { self.core.end(failure) } else { self.core.close(failure) },

@@ -59,12 +59,13 @@ def test_with_no_launcher_there_is_a_world_of_one(script):
     assert run(*program).stdout == "True 1 2\n['again']\n"
 
 
+LINGER = "slow = type('Slow', (), {'__del__': lambda _, nap=time.sleep: nap(0.3)})()"
 WAITERS = """
     world = rankwise.init()
     group = world.duplicate()
     if world.rank != 2:
         try:
-            (group if world.rank else world).barrier()
+            group.receive(2) if world.rank else world.barrier()
         except rankwise.RankFailedError as error:
             print(error.rank, error)
         sys.exit()
@@ -79,14 +80,24 @@ WAITERS = """
         ("sys.excepthook = print; raise KeyError('boom')", "raised KeyError: 'boom', at "),
         ("os.kill(os.getpid(), 9)", "was killed"),
         ("with world: sys.exit(3)", "exited with status 3"),
+        # The process lingers, so its peers cannot learn the status from the launcher first.
+        (f"{LINGER}; sys.exit(3)", "exited with status 3"),
+        (f"{LINGER}; raise SystemExit('no input')", "exited with status 1"),
     ],
-    ids=["raise", "own hook", "kill", "exit"],
+    ids=["raise", "own hook", "kill", "exit in with", "exit", "exit with text"],
 )
 def test_a_rank_that_ends_badly_fails_its_peers(script, ending, words, transport):
     result = launch(4, script(f"{WAITERS}\n    {ending}"), "--transport", transport, "--keep-going")
     assert result.stdout.count(f"2 rank 2 {words}") == 3, result
     assert result.returncode != 0
     assert result.stderr.splitlines()[-1].startswith("rankwise: rank 2 ")
+
+
+@pytest.mark.parametrize("ending", ["pass", "sys.exit()"])
+def test_a_rank_that_ends_well_has_finished(script, ending):
+    result = launch(4, script(f"{WAITERS}\n    {ending}"))
+    assert result.stdout.count("2 rank 2 finished") >= 2, result
+    assert result.returncode == 0
 
 
 def test_leaving_the_block_by_an_exception_fails_the_peers_though_the_process_lives(

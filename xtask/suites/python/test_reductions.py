@@ -232,3 +232,18 @@ def test_a_batch_is_reduced_in_place(world, dtype):
     for array, each in zip(arrays, inputs, strict=True):
         same(array, np.asarray(tree(each, np.maximum), dtype))
     world.all_reduce_batch([])
+
+
+@pytest.mark.ranks(3, 17)
+@pytest.mark.parametrize(
+    ("op", "number"), [("sum", 2**62), ("product", -(2**21) - 1), (sum, 2**62)]
+)
+def test_pythons_own_integers_raise_and_do_not_wrap(world, op, number):
+    assert world.all_reduce((2**63 - 1) * (world.rank == 1)) == 2**63 - 1
+    for call in [
+        lambda group: group.all_reduce(number, op),
+        lambda group: group.start_all_reduce(number, op).wait(),
+        lambda group: (group.scan(number, op), group.barrier()),
+    ]:
+        with pytest.raises((OverflowError, rankwise.RankFailedError), match="not fit in 64 bits"):
+            call(world.duplicate())

@@ -39,10 +39,6 @@ def test_arguments_that_all_ranks_get_wrong_are_refused_and_the_group_goes_on():
         for words, call in REFUSED:
             with pytest.raises(rankwise.InvalidArgumentError, match=words):
                 call(dist.group.WORLD)
-        with pytest.raises(rankwise.InvalidArgumentError, match="only CPU"):
-            dist.isend(ones(1).to("meta"), 0)
-        with pytest.raises(rankwise.InvalidArgumentError, match="not -1"):
-            dist.irecv(ones(1), tag=-1)
         own = ones(1)
         dist.all_reduce(own)
         assert own.item() == size
@@ -86,17 +82,45 @@ def test_ranks_that_disagree_all_fail_and_keep_their_tensors():
     run(3, body)
 
 
-def test_split_sizes_that_do_not_fit_fail_though_their_total_does():
+def test_a_refused_message_fails_the_peer_that_waits_for_it():
     def body(rank, size):
+        sending, receiving = dist.new_group(), dist.new_group()
         if rank == 0:
-            with pytest.raises(rankwise.MismatchError, match="expects 1 elements from rank 0"):
-                dist.all_to_all_single(ones(4), ones(4), [1, 3], [2, 2])
+            with pytest.raises(rankwise.InvalidArgumentError, match="only CPU"):
+                dist.isend(ones(1).to("meta"), 1, sending)
+            with pytest.raises(rankwise.Error, match="only CPU"):
+                dist.send(ones(1), 1, sending)
+            with pytest.raises(rankwise.InvalidArgumentError, match="not -1"):
+                dist.irecv(ones(1), group=receiving, tag=-1)
         else:
-            dist.all_to_all_single(ones(4), ones(4))
-            with pytest.raises(rankwise.Error, match="rank 0 expects 1 elements"):
-                dist.barrier()
+            with pytest.raises(rankwise.RankFailedError, match="rank 0 cannot call send"):
+                dist.recv(ones(1), 0, sending)
+        dist.barrier()
 
     run(2, body)
+
+
+@pytest.mark.parametrize("variables", [lambda rank: {}, on_two_hosts])
+@pytest.mark.parametrize("unit", [1, 50_000])
+def test_uneven_sizes_that_do_not_fit_fail_all_ranks_though_their_total_does(unit, variables):
+    def single(out, sizes, rank, **options):
+        return dist.all_to_all_single(out, ones(3 * right[rank]), sizes, **options)
+
+    def listed(out, sizes, rank, **options):
+        return dist.all_to_all(list(out.split(sizes)), [ones(right[rank])] * 3, **options)
+
+    def gathered(out, sizes, rank, **options):
+        return dist.all_gather(list(out.split(sizes)), ones(right[rank]), **options)
+
+    def body(rank, size):
+        for call in [single, listed, gathered]:
+            out, group = torch.arange(6.0 * unit), dist.new_group()
+            with pytest.raises(rankwise.MismatchError, match=f"{2 * unit} rows from rank 0"):
+                call(out, wrong if rank == 2 else right, rank, group=group, async_op=True).wait()
+            assert torch.equal(out, torch.arange(6.0 * unit))
+
+    right, wrong = [unit, 2 * unit, 3 * unit], [2 * unit, unit, 3 * unit]
+    run(3, body, variables=variables)
 
 
 @pytest.mark.parametrize("variables", [lambda rank: {}, on_two_hosts])

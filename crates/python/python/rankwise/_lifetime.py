@@ -7,7 +7,8 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from types import TracebackType
+from dis import opname
+from types import FrameType, TracebackType
 
 from rankwise import _native
 from rankwise._native import World
@@ -66,7 +67,7 @@ def adopt(world: World) -> None:
                 _end(error)
 
     sys.excepthook = hook
-    atexit.register(_at_exit)
+    atexit.register(_at_exit, _outermost_frame())
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_forget)
 
@@ -80,9 +81,27 @@ def _is_interactive() -> bool:
     return hasattr(sys, "ps1") or bool(sys.flags.inspect)
 
 
-def _at_exit() -> None:
+def _at_exit(program: FrameType | None) -> None:
     # Python records an uncaught exception here, even if the program has replaced the hook.
-    _end(None if _is_interactive() else getattr(sys, "last_value", None))
+    error = None if _is_interactive() else getattr(sys, "last_value", None)
+    # Python code that calls this, as `multiprocessing` does, may go on to skip C's exit handlers.
+    if error is not None or _has_returned(program) or sys._getframe().f_back is not None:
+        _end(error)
+    else:
+        # It has raised `SystemExit`, whose status Python does not show.
+        for world in _first_worlds:
+            _native.close_at_exit(world)
+
+
+def _outermost_frame() -> FrameType | None:
+    frame = sys._current_frames().get(threading.main_thread().ident or 0)
+    while frame is not None and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def _has_returned(frame: FrameType | None) -> bool:
+    return frame is not None and opname[frame.f_code.co_code[frame.f_lasti]].startswith("RETURN_")
 
 
 def _end(error: BaseException | None) -> None:

@@ -37,6 +37,7 @@ __version__: str
 HELD_BYTES: int
 library_paths: list[str]
 
+def close_at_exit(world: World) -> None: ...
 def command(again: Sequence[str], arguments: Sequence[str]) -> int: ...
 def join() -> World: ...
 def join_through(
@@ -166,10 +167,20 @@ class World:
         self, a: _In, split_axis: _Int = 0, join_axis: _Int = 0, out: _Out | None = None
     ) -> Pending[_Result]: ...
     def all_to_all_pieces(
-        self, a: _In, lengths: Iterable[_Int], axis: _Int = 0, out: _Out | None = None
+        self,
+        a: _In,
+        lengths: Iterable[_Int],
+        axis: _Int = 0,
+        out: _Out | None = None,
+        expected: Iterable[_Int] | None = None,
     ) -> tuple[_Result, list[int]]: ...
     def start_all_to_all_pieces(
-        self, a: _In, lengths: Iterable[_Int], axis: _Int = 0, out: _Out | None = None
+        self,
+        a: _In,
+        lengths: Iterable[_Int],
+        axis: _Int = 0,
+        out: _Out | None = None,
+        expected: Iterable[_Int] | None = None,
     ) -> Pending[tuple[_Result, list[int]]]: ...
     def reduce(
         self, a: _In, op: _Op = "sum", root: _Int = 0, out: _Out | None = None

@@ -2,7 +2,7 @@
 
 use super::{Accumulator, Operand, adopt, dispatch, scalar};
 use crate::arguments::{self, Argument};
-use crate::errors::{Checked, fault};
+use crate::errors::{Checked, Outcome, fault};
 use crate::gil;
 use crate::world::World;
 use pyo3::prelude::*;
@@ -13,8 +13,6 @@ use rankwise::raw::Operation;
 
 pub const REAL: &str = "float32 or float64";
 const ANY: &str = "float32, float64, complex64 or complex128";
-
-type Outcome<'py> = PyResult<Bound<'py, PyAny>>;
 
 /// Two arrays that can be multiplied element by element, but for their shapes.
 pub(super) fn factors(x: &Bound<PyAny>, y: &Bound<PyAny>) -> Checked<(Operand, Operand)> {

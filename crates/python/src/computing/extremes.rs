@@ -1,14 +1,13 @@
 //! The least or greatest element, and where it is.
 
 use super::{Operand, adopt, dispatch};
+use crate::errors::Outcome;
 use crate::world::World;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use rankwise::half::{bf16, f16};
 use rankwise::op::Ordered;
 use rankwise::raw::Operation;
-
-type Outcome<'py> = PyResult<Bound<'py, PyAny>>;
 
 impl World {
     fn extreme<'py>(&self, operation: Operation, a: &Bound<'py, PyAny>) -> Outcome<'py> {

@@ -7,7 +7,7 @@ mod route;
 use crate::arguments::{self, Argument};
 use crate::array::Array;
 use crate::errors::{Checked, fault};
-use crate::gil;
+use crate::gil::{self, Held};
 use crate::output::Output;
 use crate::world::World;
 pub use geometry::Mesh;
@@ -18,26 +18,18 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 use rankwise::raw::Operation;
 pub use route::Route;
-use std::mem::ManuallyDrop;
 
 /// A `World` whose ranks are the live members of a `Mesh`, in row-major order.
 ///
 /// `World.on_mesh` makes one. An axis is given by its number or its name.
 #[pyclass(frozen, extends = World, module = "rankwise")]
-pub struct MeshWorld(ManuallyDrop<rankwise::MeshWorld>);
-
-impl Drop for MeshWorld {
-    fn drop(&mut self) {
-        // SAFETY: this is its last use.
-        gil::dispose(unsafe { ManuallyDrop::take(&mut self.0) });
-    }
-}
+pub struct MeshWorld(Held<rankwise::MeshWorld>);
 
 type Grid<'py> = Bound<'py, MeshWorld>;
 
 fn wrap(py: Python<'_>, grid: rankwise::MeshWorld) -> PyResult<Grid<'_>> {
     let world = PyClassInitializer::from(World::new(grid.handle(), false));
-    Bound::new(py, world.add_subclass(MeshWorld(ManuallyDrop::new(grid))))
+    Bound::new(py, world.add_subclass(MeshWorld(Held::new(grid))))
 }
 
 fn parts<'a, 'py>(this: &'a Grid<'py>) -> (Python<'py>, &'a World, &'a rankwise::MeshWorld) {

@@ -100,6 +100,12 @@ impl Hold {
         derived
     }
 
+    /// Another hold on `group`, unless the last has ended.
+    pub fn of(group: Arc<Group>) -> Option<Self> {
+        let more = |holds| (holds > 0).then_some(holds + 1);
+        group.holds.fetch_update(Relaxed, Relaxed, more).ok().map(|_| Self(group))
+    }
+
     /// A reference that does not keep the rank in the group.
     pub fn share(&self) -> Arc<Group> {
         Arc::clone(&self.0)
@@ -205,9 +211,18 @@ impl Group {
         // A call on another thread that finds an error takes its loans to be revoked already.
         self.error.get_or_init(|| {
             self.link.leave(&departure);
-            Error::new(ErrorKind::InvalidArgument, None, "this world is closed")
+            closed()
         });
         self.link.leave(&departure);
+        self.rank.engine.drain(self);
+    }
+
+    /// See [`World::wind_up`](crate::World::wind_up).
+    pub fn wind_up(&self) {
+        self.rank.engine.flush(self);
+        // Another thread's collective may have lent its arrays, and only leaving revokes that.
+        let Some(_member) = self.member.try_take() else { return self.close(None) };
+        let _ = self.error.set(closed());
         self.rank.engine.drain(self);
     }
 
@@ -262,6 +277,10 @@ impl Group {
         };
         Some(Error::new(ErrorKind::RankFailed, Some(peer), format!("rank {peer} {how}")))
     }
+}
+
+fn closed() -> Error {
+    Error::new(ErrorKind::InvalidArgument, None, "this world is closed")
 }
 
 #[cold]

@@ -18,6 +18,7 @@ mod view;
 pub use builtin::Builtin;
 pub use conditions::Condition;
 pub use element_type::{ElementType, Kind};
+pub use ending::Ending;
 pub use interpreter::{Interpreter, install};
 pub(crate) use interpreter::{interpreter, release_interpreter};
 pub(crate) use kernel::Wide;

@@ -143,6 +143,8 @@ class ProcessGroup(dist.ProcessGroup):  # type: ignore[misc]
             try:
                 draw(plan, tensors, peer, tag)
             except Refusal as fault:
+                # Its peer may be waiting, and would take the next message for this one.
+                self.world.abort(f"cannot call {name}: {fault}")
                 raise self._refusal(name, fault) from None
             return Work(plan, plan.start(), None)
 

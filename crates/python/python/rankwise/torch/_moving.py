@@ -7,10 +7,8 @@ all ranks' lists must be equally long, each is one row of a matrix, and the worl
 from collections.abc import Sequence
 from typing import TypeAlias
 
-import torch
 from torch import Tensor
 
-from rankwise._errors import MismatchError
 from rankwise.torch._options import Options
 from rankwise.torch._plan import Plan, Refusal, check, flat, join
 
@@ -74,14 +72,6 @@ def root_of(plan: Plan, options: Options) -> int:
     return options.rootRank
 
 
-def _expect(plan: Plan, counts: Sequence[int], found: Sequence[int]) -> None:
-    for rank, (expected, sent) in enumerate(zip(counts, found, strict=True)):
-        if expected != sent:
-            fault = f"expects {expected} elements from rank {rank}, which sends {sent}"
-            plan.world.abort(fault)
-            raise MismatchError(f"rank {plan.world.rank} {fault}")
-
-
 def broadcast(plan: Plan, options: Options, tensors: One) -> None:
     tensor, root = one(tensors), root_of(plan, options)
     if plan.world.rank == root:
@@ -100,10 +90,11 @@ def all_gather(plan: Plan, options: Options, outputs: Each, tensors: One) -> Non
     if len(set(counts)) == 1:
         plan.call("all_gather", flat(tensor)[None], out=room.view(len(counts), counts[0]))
         return
-    found = torch.empty(len(counts), dtype=torch.int64, device="cpu")
-    plan.call("all_gather", found.new_full([1], tensor.numel()), out=found)
+    # Rows of no elements have the ranks compare their counts, and move nothing.
+    sent = [tensor.numel()] * len(counts)
+    rows, into = (room.new_empty((sum(lengths), 0)) for lengths in (sent, counts))
+    _trade(plan, into, counts, rows, sent)
     plan.call("all_gather", flat(tensor), out=room)
-    plan.first(lambda _: _expect(plan, counts, found.tolist()))
 
 
 def all_gather_coalesced(
@@ -152,8 +143,7 @@ def scatter(plan: Plan, options: Options, outputs: One, tensors: Each) -> None:
 
 
 def _trade(plan: Plan, room: Tensor, counts: list[int], elements: Tensor, sent: list[int]) -> None:
-    place = plan.call("all_to_all_pieces", elements, sent, out=room)
-    plan.first(lambda results: _expect(plan, counts, results[place][1]))
+    plan.call("all_to_all_pieces", elements, sent, out=room, expected=counts)
 
 
 def all_to_all(plan: Plan, options: Options, outputs: Each, tensors: Sequence[Tensor]) -> None:

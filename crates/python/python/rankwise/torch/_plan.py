@@ -99,10 +99,9 @@ class Plan:
         #: The call's own time-out, if it has one, and its group's.
         self.timeouts: tuple[timedelta, timedelta] | None = None
 
-    def call(self, method: str, *arguments: Any, **named: Any) -> int:
-        """Adds a call of the world's `method`. Gives the place of its result."""
+    def call(self, method: str, *arguments: Any, **named: Any) -> None:
+        """Adds a call of the world's `method`."""
         self.calls.append((method, arguments, named))
-        return len(self.calls) - 1
 
     def then(self, sequel: Callable[[list[Any]], object]) -> None:
         """Has `sequel` run on the results of all the calls."""
