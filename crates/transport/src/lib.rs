@@ -70,7 +70,10 @@ pub use job::signal_name;
 pub use joining::{JoinError, TRANSPORT_VARIABLE};
 pub use link::Link;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
-pub use mail::{BODY_BYTES, FAR_BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Offer, Outbox, Record};
+pub use mail::{
+    BODY_BYTES, FAR_BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Offer, Outbox, Partner, Record,
+    TRAY_BYTES, Trays, outgrows_cache,
+};
 pub use network::{DIRECT_HOSTS, FarCounter, PREFACE_BYTES};
 #[cfg(target_family = "wasm")]
 pub use platform::JoinError;

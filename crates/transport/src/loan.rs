@@ -4,7 +4,7 @@
 //!
 //! [`Buffer`]: crate::Buffer
 
-use crate::job::{self, Mapping, Share};
+use crate::job::{self, Mapping, Membership, Share};
 use crate::link::Link;
 use crate::platform::AtomicU64;
 use crate::protocol::{Claim, Counter};
@@ -76,7 +76,7 @@ fn update(cell: &AtomicU64, value: u64) {
 }
 
 impl Loans {
-    fn locate(&mut self, link: &Link, address: *const u8) -> Option<Share> {
+    pub(crate) fn locate(&mut self, link: &Link, address: *const u8) -> Option<Share> {
         let file = link.host().job()?.file();
         let version = job::registry_version();
         if self.version != version || self.located.len() > REMEMBERED {
@@ -158,15 +158,24 @@ impl Loans {
         let apart = link.processes()[lender] != link.processes()[link.rank()];
         let address = match link.host().job() {
             Some(job) if apart && bytes != 0 => {
-                let mapping = match self.mapped.entry(offset) {
-                    Entry::Occupied(entry) => entry.into_mut(),
-                    Entry::Vacant(entry) => entry.insert(job.file().map(offset, bytes as usize)?),
-                };
-                mapping.base().wrapping_add(theirs - base as usize)
+                self.map(job, offset, bytes as usize)?.wrapping_add(theirs - base as usize)
             }
             _ => std::ptr::with_exposed_provenance_mut(theirs),
         };
         Ok(Lent { address, words: &record.words })
+    }
+
+    /// Where a peer's block starts in this process.
+    pub(crate) fn map(
+        &mut self,
+        job: &Membership,
+        offset: u64,
+        bytes: usize,
+    ) -> io::Result<*mut u8> {
+        Ok(match self.mapped.entry(offset) {
+            Entry::Occupied(entry) => entry.get().base(),
+            Entry::Vacant(entry) => entry.insert(job.file().map(offset, bytes)?).base(),
+        })
     }
 
     /// Leave to touch the buffers of `lenders`, unless one of them has left the group.

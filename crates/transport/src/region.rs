@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! header | succession | standings | fates | bells | seat 0 | seat 1 | ..
-//! seat:    Seat | posts | filled and drained counters | consumed counters | mail | staging
+//! seat:    Seat | posts | filled and drained counters | consumed counters | mail | staging | trays
 //! ```
 //!
 //! Most of it is never touched, and so costs address space only.
@@ -10,7 +10,7 @@
 use crate::departure::Farewell;
 use crate::host::Host;
 use crate::loan::LoanRecord;
-use crate::mail::ReceiptLine;
+use crate::mail::{ReceiptLine, TRAYS_BYTES};
 use crate::platform::{AtomicU64, MIRRORED};
 use crate::protocol::{Bell, Claim, Counter, Standing};
 use crate::segment::{Common, Segment, Ticket};
@@ -93,7 +93,7 @@ impl Offsets {
             size,
             bells,
             seats: (bells + size * size_of::<Line<Bell>>()).next_multiple_of(PAGE),
-            stride: staging + staging_bytes(size),
+            stride: staging + staging_bytes(size) + TRAYS_BYTES,
             consumed,
             receipts,
             queues,
@@ -186,7 +186,7 @@ impl Region {
         self.hold.is_vacant()
     }
 
-    /// Whether an earlier group has had it. The bodies of its posts and its staging are then not zeros.
+    /// Whether an earlier group has had it. The bodies of posts, staging and trays are then not zeros.
     pub fn is_reused(&self) -> bool {
         self.hold.is_reused()
     }
@@ -338,6 +338,11 @@ impl Region {
                 + self.offsets.receipts
                 + writer * size_of::<ReceiptLine>())
         }
+    }
+
+    #[inline]
+    pub fn trays(&self, member: usize) -> *mut u8 {
+        self.base.wrapping_add(self.seat_offset(member) + self.offsets.stride - TRAYS_BYTES)
     }
 
     pub fn staging(&self, member: usize) -> *mut u8 {

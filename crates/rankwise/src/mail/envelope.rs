@@ -4,12 +4,12 @@
 //! an array with two or more axes goes at the start of that record's body, and then the name of
 //! its element type, if that has one.
 
-use crate::raw::{ElementType, Kind, Name};
+use crate::raw::{ElementType, Kind, Name, View};
 use rankwise_transport::{LABEL_BYTES, Offer, Record};
 use smallvec::SmallVec;
 use std::fmt;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 #[repr(C)]
 struct Label {
     tag: u32,
@@ -23,6 +23,51 @@ struct Label {
     offered: u8,
     name_bytes: u32,
     len: u64,
+}
+
+impl Label {
+    #[inline(always)]
+    fn new(tag: u32, element: Option<ElementType>, shape: &[usize], inline: bool) -> Self {
+        let (size, kind) =
+            element.map_or((1, 0), |element| (element.size as u32, element.kind.code()));
+        let (ndim, len) = (shape.len() as u8, shape.first().map_or(0, |&len| len as u64));
+        let (inline, name_bytes) = (inline.into(), name_of(element).len() as u32);
+        Self { tag, size, kind, ndim, inline, offered: 0, name_bytes, len }
+    }
+}
+
+/// The one record of a message that a label describes in full, and that fills a packed output.
+#[derive(Clone, Copy)]
+pub(super) struct Expected {
+    label: Label,
+    pub output: *mut u8,
+    pub bytes: usize,
+}
+
+impl Expected {
+    #[inline(always)]
+    pub fn of(tag: u32, element: Option<ElementType>, output: &View) -> Option<Self> {
+        let (shape, size) = (output.shape(), u32::try_from(element?.size).ok()?);
+        let bytes = output.len.checked_mul(size as usize)?;
+        (output.strides().is_none() && Envelope::preamble(shape.len(), element) == 0).then(|| {
+            let label = Label::new(tag, element, shape, Envelope::is_inline(0, bytes));
+            Self { label, output: output.start, bytes }
+        })
+    }
+
+    /// Where the data lies, if this is that record.
+    ///
+    /// # Safety
+    ///
+    /// The record can be read.
+    #[inline(always)]
+    pub unsafe fn data(&self, record: Record) -> Option<*const u8> {
+        let inline = self.label.inline != 0;
+        // SAFETY: the caller's promise, and any bits are a label.
+        let is_alike = unsafe { record.label.cast::<Label>().read() } == self.label;
+        (is_alike && (inline || record.length == self.bytes))
+            .then(|| Envelope::data(record, 0, inline).cast_const())
+    }
 }
 
 const INLINE: usize = LABEL_BYTES - size_of::<Label>();
@@ -99,15 +144,10 @@ impl Envelope {
         shape: &[usize],
         inline: bool,
     ) -> *mut u8 {
-        let (size, kind) =
-            element.map_or((1, 0), |element| (element.size as u32, element.kind.code()));
         let name = name_of(element);
-        let (ndim, len) = (shape.len() as u8, shape.first().map_or(0, |&len| len as u64));
         // SAFETY: the caller's promise; labels and bodies are aligned.
         unsafe {
-            let (inline, name_bytes) = (inline.into(), name.len() as u32);
-            let label = Label { tag, size, kind, ndim, inline, offered: 0, name_bytes, len };
-            record.label.cast::<Label>().write(label);
+            record.label.cast::<Label>().write(Label::new(tag, element, shape, inline));
             for (axis, &extent) in shape.iter().enumerate().skip(1) {
                 record.body.cast::<u64>().add(axis).write(extent as u64);
             }
@@ -121,18 +161,18 @@ impl Envelope {
         Self::data(record, preamble(shape.len(), name.len()), inline)
     }
 
-    /// Adds an offer of the data at `source` to a record that has been sealed, with no data.
+    /// Adds an offer to a record that has been sealed, with no data.
     ///
     /// # Safety
     ///
     /// The record has yet to be sent, and the offer is dropped before the next is reserved.
-    pub(super) unsafe fn add_offer<'a>(record: Record, source: *const u8) -> &'a Offer {
-        let offer = Self::data(record, 0, true).cast::<Offer>();
+    pub(super) unsafe fn add_offer<'a>(record: Record, offer: Offer) -> &'a Offer {
+        let place = Self::data(record, 0, true).cast::<Offer>();
         // SAFETY: the caller's promise; the label has room, and is aligned.
         unsafe {
             (*record.label.cast::<Label>()).offered = 1;
-            offer.write(Offer::new(source));
-            &*offer
+            place.write(offer);
+            &*place
         }
     }
 
@@ -162,11 +202,13 @@ impl Envelope {
     #[inline(always)]
     pub(super) unsafe fn open(from: usize, record: Record) -> Option<(Self, (*const u8, usize))> {
         // SAFETY: the caller's promise, and any bits are a label.
-        let Label { tag, size, kind, ndim, inline, name_bytes, len, .. } =
+        let Label { tag, size, kind, ndim, inline, offered, name_bytes, len } =
             unsafe { record.label.cast::<Label>().read() };
         let (ndim, name_bytes, inline) = (usize::from(ndim), name_bytes as usize, inline != 0);
         let preamble = preamble(ndim, name_bytes);
-        let rest = record.length.checked_sub(preamble)?;
+        // What follows the preamble of an offer is not data.
+        let rest =
+            record.length.checked_sub(preamble).map(|rest| if offered != 0 { 0 } else { rest })?;
         let shape = match ndim {
             0..=1 => SmallVec::from_buf_and_len([len as usize, 0, 0, 0], ndim),
             _ => {

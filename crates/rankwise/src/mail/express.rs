@@ -5,14 +5,21 @@
 //! These functions write and read the records that [`Send`](super::Send) and
 //! [`Receive`](super::Receive) would. On any surprise they change nothing, and leave it to those.
 
+use super::envelope::Expected;
 use super::receive::{BYTE, store};
 use super::send::{LEAST_CHUNK, load, prepare_next};
-use super::{Envelope, Front};
+use super::{Envelope, Front, Office};
+use crate::executor::Port;
 use crate::group::Group;
 use crate::raw::{Destination, ElementType, MAX_DIMENSIONS, View};
+use rankwise_transport::{Link, Outbox, Record, prefetch_all};
 
 /// How often a receive looks for its message while it keeps the rank's other threads from the office.
 const POLLS: usize = 64;
+/// This much of a body is fetched while its envelope is read.
+const FETCHED: usize = 1 << 10;
+/// An answer to a longer message is likely to take longer to write than its line would stay.
+const ANSWERED: usize = 4 << 10;
 
 impl Group {
     /// Errors and records of calls are left to the tasks.
@@ -40,13 +47,14 @@ impl Group {
         }
         rankwise_transport::mark_thread();
         let mut office = self.office();
-        let Some(outgoing) = office.outgoing.get_mut(to) else { return false };
+        let Office { outgoing, trays, .. } = &mut *office;
+        let Some(outgoing) = outgoing.get_mut(to) else { return false };
         let idle = outgoing.ended == outgoing.started && !link.has_left(to);
         let Some(outbox) = outgoing.outbox.as_mut().filter(|_| idle) else { return false };
         let preamble = Envelope::preamble(shape.len(), *element);
         let inline = Envelope::is_inline(preamble, bytes);
         let body = if inline { 0 } else { preamble + bytes };
-        let Ok(Some(record)) = outbox.reserve(link, body, false) else { return false };
+        let Ok(Some(record)) = outbox.reserve(link, trays, body, false) else { return false };
         if !outbox.try_charge(link, bytes) {
             return false;
         }
@@ -55,9 +63,9 @@ impl Group {
             load(view, size, 0, Envelope::data(record, preamble, inline), bytes);
             Envelope::seal(record, tag, *element, shape, inline);
         }
-        outbox.send(link, record);
+        outbox.send(link, trays, record);
         link.wake_when_settled([to]);
-        prepare_next(outbox, bytes);
+        prepare_next(outbox, trays, bytes);
         outgoing.started += 1;
         outgoing.ended += 1;
         true
@@ -81,10 +89,13 @@ impl Group {
         rankwise_transport::mark_thread();
         let (link, mut office) = (&self.link, self.office());
         let first_in_line = office.wishes.is_empty() && !office.unwanted.contains_key(&(tag, from));
-        let Some(incoming) = office.incoming.get_mut(from) else { return false };
+        let Office { incoming, outgoing, trays, .. } = &mut *office;
+        let Some(incoming) = incoming.get_mut(from) else { return false };
         if !first_in_line || !matches!(incoming.front, Front::Closed) {
             return false;
         }
+        // All that can be worked out beforehand is, since the sender may be waiting for an answer.
+        let expected = output.view.as_ref().and_then(|view| Expected::of(tag, *element, view));
         let mut polls = if link.host().is_crowded() || link.is_far(from) { 0 } else { POLLS };
         let record = loop {
             match incoming.inbox.front(link) {
@@ -94,23 +105,56 @@ impl Group {
             }
             std::hint::spin_loop();
         };
-        // SAFETY: it is at the front of its queue.
-        let Some((envelope, (data, length))) = (unsafe { Envelope::open(from, record) }) else {
-            return false;
-        };
-        let wanted = envelope.tag == tag
-            && (envelope.element == *element || (envelope.element.is_some() && output.is_open()));
-        let element = envelope.element.unwrap_or(BYTE);
-        if !(wanted && length == envelope.bytes() && output.can_take(&envelope.shape))
-            || output.fit(&envelope.shape, element, link.rank()).is_err()
-        {
-            return false;
+        // An answer, if there is to be one, will be quicker for finding its line here. The peer is about
+        // to poll that, so it is asked for only when nothing slow is left to do.
+        let prepare_answer = || outgoing[from].outbox.iter().for_each(Outbox::prepare_answer);
+        match record.length {
+            0 => prepare_answer(),
+            length => prefetch_all(record.body, length.min(FETCHED)),
         }
-        // SAFETY: the output has the message's size, and the record holds all of it.
-        unsafe { store(output, element.size, 0, data, length) };
+        // SAFETY: the record is at the front of its queue. If it is as expected, it holds just what
+        // the output does.
+        let length = unsafe {
+            match expected.and_then(|expected| Some((expected, expected.data(record)?))) {
+                Some((Expected { output, bytes, .. }, data)) => {
+                    Port::packed(output, false).write(data, bytes);
+                    Some(bytes)
+                }
+                None => accept(link, (output, *element), record, from, tag),
+            }
+        };
+        let Some(length) = length else { return false };
+        if (1..=ANSWERED).contains(&record.length) {
+            prepare_answer();
+        }
         incoming.opened += 1;
-        incoming.inbox.pop(link, record);
+        incoming.inbox.pop(link, trays, record);
         incoming.inbox.credit(link, length);
         true
     }
+}
+
+/// Fills the output if the record holds all of a message that it can take, and gives its length.
+///
+/// # Safety
+///
+/// As for [`Group::receive_express`], and the record can be read.
+#[inline(never)]
+unsafe fn accept(
+    link: &Link,
+    (output, element): (&mut Destination, Option<ElementType>),
+    record: Record,
+    from: usize,
+    tag: u32,
+) -> Option<usize> {
+    // SAFETY: the caller's promise.
+    let (envelope, (data, length)) = unsafe { Envelope::open(from, record) }?;
+    let wanted = envelope.tag == tag
+        && (envelope.element == element || (envelope.element.is_some() && output.is_open()));
+    (wanted && length == envelope.bytes() && output.can_take(&envelope.shape)).then_some(())?;
+    let element = envelope.element.unwrap_or(BYTE);
+    output.fit(&envelope.shape, element, link.rank()).ok()?;
+    // SAFETY: the output has the message's size, and the record holds all of it.
+    unsafe { store(output, element.size, 0, data, length) };
+    Some(length)
 }

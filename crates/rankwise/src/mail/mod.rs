@@ -5,7 +5,6 @@
 //! reads the rest straight into its output. A message that nobody wants yet is copied out of the
 //! way only when something behind it is needed.
 
-mod bypass;
 mod envelope;
 mod express;
 mod receive;
@@ -14,11 +13,14 @@ mod wishes;
 
 use crate::{Error, ErrorKind, Result};
 pub use envelope::Envelope;
-use rankwise_transport::{Inbox, Link, Outbox};
+use rankwise_transport::{Inbox, Link, Loans, Outbox, Partner, Trays};
 pub(crate) use receive::{Probe, Receive};
 pub(crate) use send::Send;
 use std::collections::{BTreeMap, VecDeque};
 use wishes::{Wish, Wishes};
+
+/// A task moves this much before it lets go of the office, since that waits for all its stores to land.
+const STEP_BYTES: usize = rankwise_transport::BODY_BYTES;
 
 /// A message whose envelope has been read.
 struct Letter {
@@ -55,6 +57,7 @@ impl Incoming {
     fn pull(
         &mut self,
         link: &Link,
+        trays: &mut Trays,
         take: impl FnOnce(*const u8, usize) -> Result<()>,
     ) -> Result<bool> {
         let Some(record) = self.inbox.front(link).map_err(|cause| no_room(link, &cause))? else {
@@ -64,26 +67,31 @@ impl Incoming {
         let left = self.left.checked_sub(length).ok_or_else(|| garbled(link))?;
         take(start, length)?;
         self.left = left;
-        self.inbox.pop(link, record);
+        self.inbox.pop(link, trays, record);
         Ok(true)
     }
 
-    /// Takes all of the front message at once, if its sender offers that.
+    /// Takes all of the front message at once, if its sender offers that and can reach the `target`.
     ///
     /// # Safety
     ///
-    /// The sender is in this process. The target has room for the message, and is the caller's alone.
-    unsafe fn take_offer(&mut self, link: &Link, target: *mut u8) -> bool {
-        let Some((_, 0)) = self.first else { return false };
-        let Ok(Some(record)) = self.inbox.front(link) else { return false };
-        // SAFETY: it is the message's first record, which is dropped next; and the caller's promise.
-        let taken = unsafe {
-            Envelope::offer(record).is_some_and(|offer| offer.take(link.host(), target, self.left))
+    /// The sender is on this host. The target has room for the message, and is the caller's alone.
+    unsafe fn take_offer(
+        &mut self,
+        (link, loans, from): (&Link, &mut Loans, usize),
+        target: impl FnOnce() -> Option<*mut u8>,
+    ) -> Option<()> {
+        self.first.filter(|first| first.1 == 0)?;
+        let record = self.inbox.front(link).ok()??;
+        // SAFETY: it is the message's first record, which is dropped next.
+        let offer = unsafe { Envelope::offer(record) }?;
+        let reachable = target().and_then(|to| Some((to, Partner::new(link, loans, from, to)?)));
+        let Some((target, mut sender)) = reachable else {
+            offer.decline();
+            return None;
         };
-        if taken {
-            self.left = 0;
-        }
-        taken
+        // SAFETY: the caller's promise.
+        unsafe { offer.take(record, &mut sender, target, self.left) }.then(|| self.left = 0)
     }
 
     #[inline]
@@ -100,11 +108,6 @@ struct Outgoing {
     ended: u64,
     /// The first message that may be offered, since the last offer was not taken.
     next_offer: u64,
-}
-
-#[inline]
-fn is_in_this_process(link: &Link, peer: usize) -> bool {
-    link.processes()[peer] == link.processes()[link.rank()]
 }
 
 #[cold]
@@ -125,6 +128,9 @@ pub(crate) struct Office {
     /// One of each for every member, from the first message on.
     incoming: Vec<Incoming>,
     outgoing: Vec<Outgoing>,
+    trays: Trays,
+    /// For offers between processes.
+    loans: Loans,
     /// Whole messages that no receive has wanted yet, by tag and sender.
     unwanted: BTreeMap<(u32, usize), VecDeque<Letter>>,
     wishes: Wishes,
@@ -152,6 +158,8 @@ impl Office {
             };
             self.incoming.extend((0..link.size()).map(incoming));
             self.outgoing.resize_with(link.size(), Outgoing::default);
+            // SAFETY: a member has one office, which comes here once.
+            self.trays = unsafe { Trays::new(link) };
         }
     }
 
@@ -248,7 +256,7 @@ impl Office {
             unreachable!("the caller has looked")
         };
         let left = incoming.left;
-        let moved = incoming.pull(link, |start, length| {
+        let moved = incoming.pull(link, &mut self.trays, |start, length| {
             // A message that waits for its receiver has no data yet, and needs no room.
             let room = if length > 0 { left } else { 0 };
             letter.held.try_reserve_exact(room).map_err(|cause| no_room(link, &cause))?;

@@ -1,18 +1,15 @@
 //! Receiving one message, and looking for one.
 
-use super::bypass::copy_past_caches;
-use super::{Envelope, Front, Letter, Office, Wish, is_in_this_process};
+use super::{Envelope, Front, Letter, Office, STEP_BYTES, Wish};
 use crate::executor::{Layout, Port};
 use crate::group::Group;
 use crate::raw::{Destination, ElementType, Kind, Site};
 use crate::waiting::{ENQUIRY, Lane, Progress, Task};
 use crate::{Error, ErrorKind, Result};
-use rankwise_transport::{Departure, Needs};
+use rankwise_transport::{Departure, Needs, copy_past_cache, outgrows_cache};
 use std::time::Duration;
 
 pub(super) const BYTE: ElementType = ElementType { kind: Kind::Unsigned, size: 1 };
-/// Little of an output this large would still be in a cache when its end has been written.
-const UNCACHED: usize = 8 << 20;
 
 /// What a receive and a probe have in common.
 #[derive(Clone, Copy)]
@@ -213,8 +210,7 @@ impl<'a> Receive<'a> {
     /// Where the sender could write the fitted output itself.
     #[inline]
     fn target(&self) -> Option<*mut u8> {
-        let near = is_in_this_process(&self.search.group.link, self.sender());
-        let view = self.output.view.as_ref().filter(|_| near)?;
+        let view = self.output.view.as_ref()?;
         Port::of(view, self.element_size(), None, false, &mut Layout::default()).0.address()
     }
 
@@ -256,7 +252,7 @@ pub(super) unsafe fn store(
         // SAFETY: the caller's promise.
         unsafe {
             match port.address() {
-                Some(to) if bytes >= UNCACHED => copy_past_caches(from, to, length),
+                Some(to) if outgrows_cache(bytes) => copy_past_cache(from, to, length),
                 _ => port.write(from, length),
             }
         }
@@ -280,24 +276,33 @@ impl Task for Receive<'_> {
             _ => {}
         }
         if let Stage::Reading { mut read, bytes } = self.stage {
-            let incoming = &mut office.incoming[self.sender()];
-            // SAFETY: the sender is in this process, and the output has the message's size.
-            if read == 0 && self.target().is_some_and(|to| unsafe { incoming.take_offer(link, to) })
-            {
-                read = bytes;
+            let Office { incoming, trays, loans, wishes, .. } = &mut *office;
+            let incoming = &mut incoming[self.sender()];
+            if read == 0 && !link.is_far(self.sender()) {
+                // SAFETY: the sender is on this host, and the output has the message's size.
+                let taken =
+                    unsafe { incoming.take_offer((link, loans, self.sender()), || self.target()) };
+                read = taken.map_or(0, |()| bytes);
             }
-            let pulled = incoming.pull(link, |start, length| {
-                // SAFETY: the output has the message's size, and these are its next bytes.
-                unsafe { store(&self.output, self.element_size(), read, start, length) };
-                read += length;
-                Ok(())
-            })?;
+            let (mut pulled, before) = (false, read);
+            while !incoming.is_complete() && read - before < STEP_BYTES {
+                let came = incoming.pull(link, trays, |start, length| {
+                    // SAFETY: the output has the message's size, and these are its next bytes.
+                    unsafe { store(&self.output, self.element_size(), read, start, length) };
+                    read += length;
+                    Ok(())
+                })?;
+                if !came {
+                    break;
+                }
+                pulled = true;
+            }
             self.stage = Stage::Reading { read, bytes };
             (moved, self.owes_wake) = (moved || pulled, self.owes_wake || (pulled && read < bytes));
             if incoming.is_complete() {
                 incoming.inbox.credit(link, bytes);
                 (incoming.front, self.stage) = (Front::Closed, Stage::Done);
-                if !office.wishes.is_empty() {
+                if !wishes.is_empty() {
                     link.endpoint().rouse();
                 }
             }

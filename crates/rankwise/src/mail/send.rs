@@ -1,19 +1,21 @@
 //! Sending one message.
 
-use super::{Envelope, Office, Wish, is_in_this_process, no_room};
+use super::{Envelope, Office, STEP_BYTES, Wish, no_room};
 use crate::executor::{Layout, Port};
 use crate::group::Group;
 use crate::raw::{ElementType, MAX_DIMENSIONS, Site, View};
 use crate::waiting::{Lane, Progress, Task};
 use crate::{Error, ErrorKind, Result};
-use rankwise_transport::{BODY_BYTES, FAR_BODY_BYTES, Link, Needs, Outbox};
+use rankwise_transport::{
+    BODY_BYTES, FAR_BODY_BYTES, Link, Needs, Offer, Outbox, Partner, TRAY_BYTES, Trays,
+};
 use std::time::Duration;
 
 /// A sender whose queue is full waits this long for the receiver before it takes more memory.
 /// Fresh pages cost ten times as much as a ring that is in cache.
 const PATIENCE: Duration = Duration::from_micros(150);
 /// The least that a record carries of a long message. Smaller ones let the receiver start sooner.
-pub(super) const LEAST_CHUNK: usize = 16 << 10;
+pub(super) const LEAST_CHUNK: usize = TRAY_BYTES;
 /// From this size, sparing a copy pays for the exchange that an offer takes.
 const LEAST_OFFERED: usize = 32 << 10;
 /// An offer stays open for about as long as copying the message to the queue would take.
@@ -98,12 +100,11 @@ impl<'a> Send<'a> {
         self.may_offer = self.bytes >= LEAST_OFFERED;
     }
 
-    /// Offers a long message to a thread that is waiting for it, and says whether that took it. If
+    /// Offers a long message to a receiver that is waiting for it, and says whether that took it. If
     /// not, the send goes on as usual.
     fn hand_over(&mut self) -> bool {
         let (link, to) = (&self.group.link, self.to);
-        is_in_this_process(link, to)
-            && !(to == link.rank() || link.host().is_crowded() || link.has_left(to))
+        !(to == link.rank() || link.host().is_crowded() || link.has_left(to))
             && self.offer(link).is_some()
     }
 
@@ -111,13 +112,15 @@ impl<'a> Send<'a> {
         let size = self.element.map_or(1, |element| element.size);
         let source = packed(&self.view, size)?;
         let (shape, mut office) = (self.view.shape(), self.group.office());
-        let outgoing = &mut office.outgoing[self.to];
+        let Office { outgoing, trays, loans, .. } = &mut *office;
+        let (outgoing, mut receiver) =
+            (&mut outgoing[self.to], Partner::new(link, loans, self.to, source)?);
         // With no later send started, none is waiting for this one to end.
         let alone = outgoing.ended + 1 == self.number && outgoing.started == self.number;
         let outbox = outgoing.outbox.as_mut()?;
         (alone && self.number >= outgoing.next_offer).then_some(())?;
-        let record =
-            outbox.reserve(link, Envelope::preamble(shape.len(), self.element), false).ok()??;
+        let body = Envelope::preamble(shape.len(), self.element) + receiver.room();
+        let record = outbox.reserve(link, trays, body, false).ok()??;
         outbox.try_charge(link, self.bytes).then_some(())?;
         (self.charged, self.sealed) = (true, true);
         let patience = Duration::from_nanos((self.bytes / BYTES_A_NANOSECOND) as u64);
@@ -125,10 +128,10 @@ impl<'a> Send<'a> {
         // that many bytes at `source`, which nothing writes.
         let taken = unsafe {
             Envelope::seal(record, self.tag, self.element, shape, false);
-            let offer = Envelope::add_offer(record, source);
-            outbox.send(link, record);
+            let offer = Envelope::add_offer(record, Offer::new(source, record, &receiver));
+            outbox.send(link, trays, record);
             link.wake(&[self.to]);
-            offer.give(link.host(), self.bytes, patience)
+            offer.give(record, &mut receiver, self.bytes, patience)
         };
         match taken {
             true => outgoing.ended += 1,
@@ -139,8 +142,10 @@ impl<'a> Send<'a> {
 
     /// Writes one record, if it can.
     #[inline]
-    fn write(&mut self, link: &Link, outbox: &mut Outbox) -> Result<bool> {
-        let granted = self.sealed && outbox.is_granted(link, self.number);
+    fn write(&mut self, link: &Link, outbox: &mut Outbox, trays: &mut Trays) -> Result<bool> {
+        // A look at the grant takes a line from the receiver, so it is left until it matters.
+        let matters = self.sealed && (self.impatient || !self.charged);
+        let granted = matters && outbox.is_granted(link, self.number);
         if !self.charged {
             self.charged = granted || outbox.try_charge(link, self.bytes);
             if granted {
@@ -170,7 +175,7 @@ impl<'a> Send<'a> {
         let body = if inline { 0 } else { preamble + copied };
         let spill = self.impatient && !granted;
         let Some(record) =
-            outbox.reserve(link, body, spill).map_err(|cause| no_room(link, &cause))?
+            outbox.reserve(link, trays, body, spill).map_err(|cause| no_room(link, &cause))?
         else {
             return Ok(false);
         };
@@ -189,7 +194,7 @@ impl<'a> Send<'a> {
             Some(start) => outbox.send_with(link, record, unsafe {
                 std::slice::from_raw_parts(start.add(self.sent), length)
             }),
-            None => outbox.send(link, record),
+            None => outbox.send(link, trays, record),
         }
         (self.sealed, self.sent) = (true, self.sent + length);
         (self.impatient, self.owes_wake) = (false, true);
@@ -236,9 +241,9 @@ pub(super) unsafe fn load(view: &View, size: usize, offset: usize, to: *mut u8, 
 }
 
 #[inline(always)]
-pub(super) fn prepare_next(outbox: &Outbox, bytes: usize) {
+pub(super) fn prepare_next(outbox: &Outbox, trays: &Trays, bytes: usize) {
     if !Envelope::is_inline(0, bytes) {
-        outbox.prepare(bytes);
+        outbox.prepare(trays, bytes);
     }
 }
 
@@ -255,7 +260,8 @@ impl Task for Send<'_> {
         {
             return Err(error.while_in(self.describe()));
         }
-        let outgoing = &mut office.outgoing[self.to];
+        let Office { outgoing, trays, .. } = &mut *office;
+        let outgoing = &mut outgoing[self.to];
         if outgoing.ended + 1 < self.number {
             return Ok(Progress::Stuck);
         }
@@ -267,9 +273,11 @@ impl Task for Send<'_> {
                 none.insert(outbox.map_err(|cause| no_room(link, &cause))?)
             }
         };
-        if !self.write(link, outbox)? {
+        let before = self.sent;
+        if !self.write(link, outbox, trays)? {
             return Ok(if self.make_way(&mut office)? { Progress::Moved } else { Progress::Stuck });
         }
+        while self.sent < self.bytes.min(before + STEP_BYTES) && self.write(link, outbox, trays)? {}
         if self.sent < self.bytes {
             return Ok(Progress::Moved);
         }
@@ -278,7 +286,7 @@ impl Task for Send<'_> {
             outbox.charge(link, self.bytes);
         }
         self.settle();
-        prepare_next(outbox, self.bytes);
+        prepare_next(outbox, trays, self.bytes);
         outgoing.ended += 1;
         if outgoing.ended < outgoing.started {
             link.endpoint().rouse();

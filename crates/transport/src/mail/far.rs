@@ -45,6 +45,7 @@ impl Parcel {
             body: label.wrapping_add(LINE),
             length,
             end: 0,
+            tray: None,
         })
     }
 

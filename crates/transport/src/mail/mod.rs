@@ -3,13 +3,16 @@
 //! Each ordered pair of members that talks has a queue, which is a chain of [`ring`]s. While the
 //! reader keeps up there is one small ring, which stays in cache. A writer that will not wait moves
 //! on to large ones, and back to a small one once the reader has caught up. The reader frees each
-//! ring as it leaves it, so mail outlives its writer.
+//! ring as it leaves it, so mail outlives its writer. Short bodies travel on [`trays`] while those last.
 
 mod far;
 mod ledger;
 mod offer;
+mod partner;
 mod ring;
+mod trays;
 
+use crate::cache::largest_cache;
 use crate::link::Link;
 use crate::network::{Frame, Kind};
 use crate::platform::AtomicU64;
@@ -22,11 +25,14 @@ use ledger::Account;
 pub use ledger::HELD_BYTES;
 pub(crate) use ledger::Ledger;
 pub use offer::Offer;
+pub use partner::Partner;
 use ring::{Address, Front, Ring};
 pub use ring::{BODY_BYTES, LABEL_BYTES, Record};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+pub(crate) use trays::SEAT_BYTES as TRAYS_BYTES;
+pub use trays::{TRAY_BYTES, Trays};
 
 /// What a reader tells one writer. It lies in the reader's seat.
 #[repr(C)]
@@ -75,7 +81,7 @@ impl Outbox {
     /// # Safety
     ///
     /// A member opens each only once. Every method is given this link, and sends only the record
-    /// that it reserved last.
+    /// that it reserved last, with the trays as they were then.
     pub unsafe fn open(link: &Link, reader: usize) -> io::Result<Self> {
         let way = match link.is_far(reader) {
             true => Way::Far(Parcel::new()),
@@ -104,7 +110,13 @@ impl Outbox {
     /// Room for a record with `body` bytes, up to [`BODY_BYTES`]. If there is none it gives
     /// `None`, or with `spill` takes more memory.
     #[inline(always)]
-    pub fn reserve(&mut self, link: &Link, body: usize, spill: bool) -> io::Result<Option<Record>> {
+    pub fn reserve(
+        &mut self,
+        link: &Link,
+        trays: &Trays,
+        body: usize,
+        spill: bool,
+    ) -> io::Result<Option<Record>> {
         let ring = match &mut self.way {
             Way::Near(ring) => ring,
             Way::Far(parcel) => return Ok(parcel.reserve(link, self.reader, body, spill)),
@@ -112,18 +124,23 @@ impl Outbox {
         if ring.is_large() && ring.is_drained() {
             ring.succeed(link.host(), false)?;
         }
-        match ring.reserve(body) {
+        let tray = trays.next(body);
+        let in_ring = if tray.is_some() { 0 } else { body };
+        let record = match ring.reserve(in_ring) {
             None if spill || ring.is_large() => {
                 ring.succeed(link.host(), true)?;
-                Ok(ring.reserve(body))
+                ring.reserve(in_ring)
             }
-            record => Ok(record),
-        }
+            record => record,
+        };
+        Ok(record
+            .map(|record| tray.map_or(record, |tray| record.on_tray(&link.region, tray, body))))
     }
 
     /// Sends the record that was reserved last. The reader is owed a [`Link::wake`].
     #[inline]
-    pub fn send(&mut self, link: &Link, record: Record) {
+    pub fn send(&mut self, link: &Link, trays: &mut Trays, record: Record) {
+        trays.note_sent(record);
         match &mut self.way {
             Way::Near(ring) => ring.publish(record),
             Way::Far(parcel) => parcel.send(link, self.reader, record, &[]),
@@ -140,9 +157,20 @@ impl Outbox {
 
     /// Starts taking the cache lines that a body of `bytes` would be written to next.
     #[inline]
-    pub fn prepare(&self, bytes: usize) {
-        if let Way::Near(ring) = &self.way {
+    pub fn prepare(&self, trays: &Trays, bytes: usize) {
+        if let Way::Near(ring) = &self.way
+            && !trays.has_room(bytes)
+        {
             ring.prepare(bytes);
+        }
+    }
+
+    /// Starts taking the line for the next label. A reader that awaits an answer polls that line, so
+    /// this is of use only as the answer is about to be written.
+    #[inline]
+    pub fn prepare_answer(&self) {
+        if let Way::Near(ring) = &self.way {
+            ring.prepare_cell();
         }
     }
 }
@@ -167,7 +195,7 @@ impl Inbox {
     /// The first record, which stays there until [`Inbox::pop`].
     #[inline(always)]
     pub fn front(&mut self, link: &Link) -> io::Result<Option<Record>> {
-        match self.ring.as_mut().map(Ring::front) {
+        match self.ring.as_mut().map(|ring| ring.front(&link.region)) {
             Some(Front::Record(record)) => Ok(Some(record)),
             Some(Front::Empty) => Ok(None),
             None | Some(Front::End) => self.next_ring(link),
@@ -188,9 +216,10 @@ impl Inbox {
         self.front(link)
     }
 
-    /// Drops the record that [`Inbox::front`] gave.
+    /// Drops the record that [`Inbox::front`] gave, and keeps its tray.
     #[inline]
-    pub fn pop(&mut self, link: &Link, record: Record) {
+    pub fn pop(&mut self, link: &Link, trays: &mut Trays, record: Record) {
+        trays.note_read(record);
         self.ring.as_mut().expect("it has a record").pop(record);
         link.nudge(self.writer);
     }
@@ -261,4 +290,10 @@ impl Link {
             }
         }
     }
+}
+
+/// Whether little of a message of this size would still be in a cache when its end has been written.
+#[inline]
+pub fn outgrows_cache(bytes: usize) -> bool {
+    bytes > 1 << 20 && largest_cache().is_some_and(|cache| bytes >= cache / 4)
 }

@@ -3,12 +3,14 @@
 //! A reader polls the next cell itself, so a record with no body crosses in one line. Cells are
 //! kept apart from bodies because a stale body could look like a fresh cell.
 
+use super::trays::{TRAY_BYTES, Tray};
 use crate::cache::prefetch_to_write;
 use crate::host::Host;
 use crate::platform::{AtomicU32, AtomicU64, flush, refresh};
-use crate::region::Line;
+use crate::region::{Line, Region};
 use crate::segment::{Segment, Ticket};
 use std::io;
+use std::num::NonZero;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 /// The bytes that travel in a record's own cache line.
@@ -23,6 +25,10 @@ const BYTES: usize = 4 * BODY_BYTES;
 const LARGE: usize = 16;
 /// In place of a body's length: the queue goes on in the next ring.
 const END: u32 = u32::MAX;
+/// Added to the length of a body that lies on a tray, along with the tray's number above the length.
+const ON_TRAY: u32 = 1 << 31;
+const TRAY_SHIFT: u32 = ON_TRAY.ilog2() - u16::BITS;
+const _: () = assert!(TRAY_BYTES < 1 << TRAY_SHIFT);
 
 #[repr(C)]
 struct Header {
@@ -61,9 +67,26 @@ pub struct Record {
     pub length: usize,
     /// The position in the ring of bytes after it.
     pub(super) end: u64,
+    /// If it has one, its body takes no room in that ring.
+    pub(super) tray: Option<Tray>,
 }
 
 impl Record {
+    #[cfg(test)]
+    pub(crate) const EMPTY: Self = Self {
+        label: std::ptr::null_mut(),
+        body: std::ptr::null_mut(),
+        length: 0,
+        end: 0,
+        tray: None,
+    };
+
+    /// Gives a record with no body one that lies on `tray`.
+    #[inline(always)]
+    pub(super) fn on_tray(self, region: &Region, tray: Tray, length: usize) -> Self {
+        Self { body: tray.start(region), length, tray: Some(tray), ..self }
+    }
+
     /// Its label and its body, in whole words.
     #[inline(always)]
     fn parts(self) -> [(*mut u8, usize); 2] {
@@ -160,6 +183,7 @@ impl Ring {
             body: self.segment.base().wrapping_add(offset),
             length,
             end: start + rounded,
+            tray: None,
         }
     }
 
@@ -206,12 +230,18 @@ impl Ring {
         self.own.bytes = record.end;
         // SAFETY: the record is the writer's until it has its stamp.
         record.parts().into_iter().for_each(|(start, bytes)| unsafe { flush(start, bytes) });
-        self.stamp(record.length as u32);
+        let tray = record.tray.map_or(0, |tray| ON_TRAY | u32::from(tray.0.get()) << TRAY_SHIFT);
+        self.stamp(record.length as u32 | tray);
     }
 
     #[inline]
     pub fn prepare(&self, length: usize) {
         prefetch_to_write(self.place(length).body, length);
+    }
+
+    #[inline]
+    pub fn prepare_cell(&self) {
+        prefetch_to_write(self.cell().cast(), LINE);
     }
 
     /// Ends this ring, which the reader may free from then on, and becomes a new one.
@@ -229,7 +259,7 @@ impl Ring {
     }
 
     #[inline]
-    pub fn front(&mut self) -> Front {
+    pub fn front(&mut self, region: &Region) -> Front {
         let cell = self.cell();
         // SAFETY: the stamp is atomic, and pairs with the store that publishes the rest of the cell.
         let body = unsafe {
@@ -240,6 +270,12 @@ impl Ring {
         };
         if body == END {
             return Front::End;
+        }
+        if body & ON_TRAY != 0
+            && let Some(tray) = NonZero::new((body >> TRAY_SHIFT) as u16)
+        {
+            let length = body as usize % (1 << TRAY_SHIFT);
+            return Front::Record(self.place(0).on_tray(region, Tray(tray), length));
         }
         let record = self.place(body as usize);
         // SAFETY: the record is the reader's until it is popped.

@@ -1,7 +1,9 @@
 //! Records arrive whole and in order through any chain of rings, and are accounted for.
 
 use crate::member::{Member, holds, on_every_link, pattern, write};
-use rankwise_transport::{BODY_BYTES, Departure, HELD_BYTES, Inbox, LABEL_BYTES, Link, Outbox};
+use rankwise_transport::{
+    BODY_BYTES, Departure, HELD_BYTES, Inbox, LABEL_BYTES, Link, Outbox, Trays,
+};
 
 fn outbox_to(link: &Link, reader: usize) -> Outbox {
     // SAFETY: each test opens a queue once, and has one link.
@@ -27,7 +29,7 @@ fn contents(from: usize, to: usize, number: usize) -> [Vec<u8>; 2] {
 }
 
 fn try_send(link: &Link, outbox: &mut Outbox, to: usize, number: usize, spill: bool) -> Option<()> {
-    let record = outbox.reserve(link, body_length(number), spill).unwrap()?;
+    let record = outbox.reserve(link, &Trays::default(), body_length(number), spill).unwrap()?;
     assert_eq!((record.label.addr() % 8, record.body.addr() % 64), (0, 0));
     let [label, body] = contents(link.rank(), to, number);
     // SAFETY: the record is reserved, with room for both.
@@ -35,7 +37,7 @@ fn try_send(link: &Link, outbox: &mut Outbox, to: usize, number: usize, spill: b
         write(record.label, &label);
         write(record.body, &body);
     }
-    outbox.send(link, record);
+    outbox.send(link, &mut Trays::default(), record);
     Some(())
 }
 
@@ -45,7 +47,7 @@ fn receive(member: &Member, inbox: &mut Inbox, from: usize, number: usize) {
     assert_eq!(record.length, body.len());
     // SAFETY: the record stays until it is popped.
     assert!(unsafe { holds(record.label, &label) && holds(record.body, &body) }, "record {number}");
-    inbox.pop(&member.link, record);
+    inbox.pop(&member.link, &mut Trays::default(), record);
 }
 
 #[test]

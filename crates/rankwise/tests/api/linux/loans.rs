@@ -204,3 +204,28 @@ fn lenders_that_give_up_at_any_moment_keep_their_buffers() {
         }
     });
 }
+
+/// Nearly all of this loop's time is spent in offers that have been taken.
+#[test]
+fn a_death_in_the_middle_of_a_long_message_ends_the_wait_for_its_other_half() {
+    for is_sender in [true, false] {
+        processes(2, &[1], || {
+            let world = rankwise::init().unwrap();
+            let (mut array, other) = (world.alloc::<u64, _>(4 << 20).unwrap(), 1 - world.rank());
+            let mut pass = || match (world.rank() == 1) == is_sender {
+                true => world.barrier().and_then(|()| world.send(&array, other, 0)),
+                false => world.barrier().and_then(|()| world.receive_into(&mut array, other, 0)),
+            };
+            (0..3).try_for_each(|_| pass()).unwrap();
+            world.barrier().unwrap();
+            if world.rank() == 1 {
+                std::thread::spawn(|| {
+                    std::thread::sleep(Duration::from_millis(10));
+                    raise(libc::SIGKILL);
+                });
+            }
+            let error = std::iter::repeat_with(pass).find_map(Result::err).unwrap();
+            assert_error(&error, RankFailed, Some(1), &["killed"]);
+        });
+    }
+}

@@ -2,9 +2,9 @@
 
 use crate::support::{Dice, everywhere, list, neighbours, noise, on_sizes, with_board};
 use crate::trial::{Laid, Layout, Rgb, Sample};
-use rankwise::ndarray::{Array0, Array2, ArrayD, arr0};
+use rankwise::ndarray::{Array0, Array2, ArrayD, arr0, s};
 use rankwise::{Result, World};
-use rankwise_transport::{BODY_BYTES, LABEL_BYTES};
+use rankwise_transport::{BODY_BYTES, LABEL_BYTES, TRAY_BYTES};
 
 fn bytes(rank: usize, length: usize) -> Vec<u8> {
     let mut bytes = rankwise::bytemuck::cast_slice(&list(rank + length, length / 8 + 1)).to_vec();
@@ -54,6 +54,65 @@ fn a_queue_spills_and_comes_back_while_the_receiver_is_away() {
                 }
             }
             world.barrier()?;
+        }
+        Ok(())
+    });
+}
+
+/// Bodies of these sizes travel on trays, which wander from rank to rank and gather where more comes
+/// in than goes out. Rank 0 leaves early, and its trays stay in use.
+#[test]
+fn trays_that_have_changed_hands_keep_each_message_apart() {
+    everywhere(|world| {
+        let (rank, size) = (world.rank(), world.size());
+        let dice = &mut Dice::new(size);
+        for round in 0..40 {
+            let first = usize::from(round >= 20);
+            if rank < first {
+                break;
+            }
+            let mut plan = || {
+                let [from, to] = [(); 2].map(|()| first + dice.below(size - first));
+                (from, to, dice.pick(&[40, 1000, TRAY_BYTES, TRAY_BYTES + 1, 5 * TRAY_BYTES + 3]))
+            };
+            let planned = Vec::from_iter((0..1 + round % 7 * size).map(|_| plan()).enumerate());
+            for &(index, (_, to, length)) in planned.iter().filter(|(_, plan)| plan.0 == rank) {
+                world.send(&bytes(round + index, length), to, 0)?;
+            }
+            for &(index, (from, _, length)) in planned.iter().filter(|(_, plan)| plan.1 == rank) {
+                assert!(world.receive::<Vec<u8>>(from, 0)? == bytes(round + index, length));
+            }
+        }
+        Ok(())
+    });
+}
+
+/// Each waits for the other, so that long messages are offered, and taken or declined.
+#[test]
+fn long_messages_go_between_any_parts_of_shared_and_private_arrays() {
+    on_sizes(&[2], |world| {
+        let (rank, other) = (world.rank(), 1 - world.rank());
+        let (mut input, mut shared) = (world.alloc((90, 500))?, world.alloc((90, 500))?);
+        let mut private = Array2::zeros((90, 500));
+        for turn in 0..60 {
+            let value = |rank, row: usize, column| noise(rank + turn, 500 * row + column);
+            let (from, to, rows) = (turn % 5, turn % 7, 20 + turn % 11);
+            input.indexed_iter_mut().for_each(|((i, j), x)| *x = value(rank, i, j));
+            let out = if turn % 23 == 20 { &mut *private } else { &mut *shared };
+            out.fill(7);
+            let step = if turn % 23 == 10 { 2 } else { 1 };
+            let window = s![to..to + rows * step; step, ..];
+            for sender in 0..2 {
+                world.barrier()?;
+                match rank == sender {
+                    true => world.send(&input.slice(s![from..from + rows, ..]), other, 0)?,
+                    false => world.receive_into(&mut out.slice_mut(window), other, 0)?,
+                }
+            }
+            let mut found = out.slice_mut(window);
+            assert!(found.indexed_iter().all(|((i, j), &x)| x == value(other, from + i, j)));
+            found.fill(7);
+            assert!(out.iter().all(|&x| x == 7));
         }
         Ok(())
     });

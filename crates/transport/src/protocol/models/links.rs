@@ -3,7 +3,10 @@
 
 use super::check;
 use super::memory::touch;
-use crate::{Alarm, BODY_BYTES, Departure, Duplex, Inbox, Link, Offer, Outbox, Rings, Streams};
+use crate::{
+    Alarm, BODY_BYTES, Departure, Duplex, Inbox, Link, Offer, Outbox, Rings, Streams, Trays,
+};
+use crate::{Loans, Partner, Record};
 use loom::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -156,12 +159,13 @@ fn mail(link: &Link, spill: bool) {
         // SAFETY: it is the only one, and it ends before the link.
         let mut outbox = unsafe { Outbox::open(link, 1) }.unwrap();
         for turn in 0..RECORDS {
-            let record = wait(link, || outbox.reserve(link, BODY_BYTES, spill).unwrap());
+            let record =
+                wait(link, || outbox.reserve(link, &Trays::default(), BODY_BYTES, spill).unwrap());
             // A ring that has been freed may give its addresses to the next.
             if !spill {
                 put(link, record.body, turn);
             }
-            outbox.send(link, record);
+            outbox.send(link, &mut Trays::default(), record);
         }
     } else {
         // SAFETY: as above.
@@ -172,7 +176,7 @@ fn mail(link: &Link, spill: bool) {
             if !spill {
                 expect(link, record.body, turn);
             }
-            inbox.pop(link, record);
+            inbox.pop(link, &mut Trays::default(), record);
         }
     }
     link.wake(&[peer(link)]);
@@ -203,19 +207,23 @@ fn one_of_two_ends_that_leave_at_once_frees_their_queue() {
 #[test]
 fn an_offer_is_taken_whole_or_withdrawn_and_neither_buffer_outlasts_it() {
     check(None, || {
-        let (host, source) = (crate::Host::of_threads(2), [3, 4]);
-        let offer = Arc::new(Offer::new(source.as_ptr()));
-        let theirs = (Arc::clone(&offer), std::sync::Arc::clone(&host));
+        let (links, source) = (std::sync::Arc::new(Link::threads(2).unwrap()), [3, 4]);
+        let loans = &mut Loans::default();
+        let mut partner = Partner::new(&links[0], loans, 1, source.as_ptr()).unwrap();
+        // SAFETY: threads need no room.
+        let offer = Arc::new(unsafe { Offer::new(source.as_ptr(), Record::EMPTY, &partner) });
+        let theirs = (Arc::clone(&offer), std::sync::Arc::clone(&links));
         let reader = loom::thread::spawn(move || {
-            let mut target = [0; 2];
+            let (loans, mut target) = (&mut Loans::default(), [0; 2]);
+            let writer = &mut Partner::new(&theirs.1[1], loans, 0, target.as_ptr()).unwrap();
             // SAFETY: both arrays have two bytes.
-            let taken = unsafe { theirs.0.take(&theirs.1, target.as_mut_ptr(), 2) };
+            let taken = unsafe { theirs.0.take(Record::EMPTY, writer, target.as_mut_ptr(), 2) };
             target.iter().for_each(|byte| touch(byte, true));
             assert_eq!(target, if taken { [3, 4] } else { [0; 2] });
             taken
         });
         // SAFETY: as above.
-        let given = unsafe { offer.give(&host, 2, Duration::ZERO) };
+        let given = unsafe { offer.give(Record::EMPTY, &mut partner, 2, Duration::ZERO) };
         source.iter().for_each(|byte| touch(byte, true));
         assert_eq!(reader.join().unwrap(), given);
     });
