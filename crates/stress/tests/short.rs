@@ -1,4 +1,4 @@
-//! A few seconds of each campaign. `cargo xtask test faults` and `soak` are the long versions.
+//! A few seconds of each campaign.
 
 #![cfg(target_os = "linux")]
 

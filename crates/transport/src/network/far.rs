@@ -186,9 +186,9 @@ impl Far {
         let knows = |core: &Core, process| {
             core.wire.as_ref().is_some_and(|wire| wire.knows(process as usize))
         };
-        self.send_all(&mut self.core(), frame, &body, |core, process| {
-            everyone || knows(core, process)
-        });
+        let (mut core, status) = (self.core(), self.roll.region.standing(self.rank).get());
+        core.has_failed |= matches!(status, Status::GaveUp | Status::Failed);
+        self.send_all(&mut core, frame, &body, |core, process| everyone || knows(core, process));
     }
 
     /// A far member's status, why it has left, and whether it is known to have ended.

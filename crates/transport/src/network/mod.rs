@@ -41,11 +41,17 @@ const IDLE: Duration = Duration::from_millis(250);
 /// The longest that a process which closes waits for its watcher's receipt. That one may be stopped.
 const RECEIPT_DUE: Duration = Duration::from_secs(1);
 
+/// The longest that a process which has failed waits for the others to take what it sent. It may have
+/// timed out on one that will never take anything again.
+const LAST_WORDS_DUE: Duration = Duration::from_secs(2);
+
 pub(crate) struct Core {
     /// `None` once it is closed.
     wire: Option<Box<dyn Wire>>,
     board: Switchboard,
     watchman: Arc<Watchman>,
+    /// Whether a rank has given up or failed since data was last sent.
+    has_failed: bool,
 }
 
 impl Core {
@@ -54,6 +60,8 @@ impl Core {
     }
 
     fn send_joined(&mut self, process: u32, frame: Frame, body: Body) {
+        self.has_failed &=
+            !matches!(frame.kind, Kind::Posts | Kind::Chunk | Kind::Trade | Kind::Mail);
         if let Some(wire) = &mut self.wire {
             wire.send(process as usize, &frame.to_head(), body);
             if wire.backlog(process as usize) > 0 {
@@ -113,7 +121,12 @@ impl Network {
         let (board, watchman) = (Switchboard::new(process, &hosts), Arc::default());
         Arc::new(Self {
             survives_loss: wire.survives_loss(),
-            core: Mutex::new(Core { wire: Some(wire), board, watchman: Arc::clone(&watchman) }),
+            core: Mutex::new(Core {
+                wire: Some(wire),
+                board,
+                watchman: Arc::clone(&watchman),
+                has_failed: false,
+            }),
             process,
             hosts,
             watchman,
@@ -242,7 +255,10 @@ impl Network {
             return;
         }
         let (mut core, start) = (self.core(), Instant::now());
-        let Core { wire: Some(wire), board, .. } = &mut *core else { return };
+        let Core { wire: Some(wire), board, has_failed, .. } = &mut *core else { return };
+        if *has_failed || status != 0 {
+            wire.limit_close(LAST_WORDS_DUE);
+        }
         board.losses.part(&mut **wire, status.into());
         while !core.board.losses.may_close() && start.elapsed() < RECEIPT_DUE {
             if !core.poll(None) {

@@ -88,6 +88,9 @@ pub trait Wire: Send {
     /// Whether a job can go on after it has lost a process.
     fn survives_loss(&self) -> bool;
 
+    /// Has [`Wire::close`] wait no longer than this, whatever is lost.
+    fn limit_close(&mut self, _patience: Duration) {}
+
     /// Waits until all that was sent is safe from this process's exit, and says goodbye.
     fn close(&mut self);
 }

@@ -4,11 +4,12 @@
 use super::stores::{Notes, own_rank};
 use super::system::{await_exit, await_stop, die, raise, signal};
 use crate::support::{assert_error, pause};
-use rankwise::ErrorKind::RankFailed;
+use rankwise::ErrorKind::{RankFailed, Timeout};
 use rankwise::{Store, World};
 use rankwise_testkit::{Board, DEADLINE, on_hosts, wait_until};
 use rankwise_transport::{Departure, Link};
 use std::io;
+use std::time::Duration;
 
 /// Longer than news of a loss is held back.
 const SETTLED: u64 = 500;
@@ -161,6 +162,32 @@ fn an_exit_with_a_status_on_another_host() {
             }
             2 => std::process::exit(3),
             _ => drop(board.wait("heard")),
+        }
+    });
+}
+
+/// It has sent more than a stopped process's host will take, and tells that process of its error.
+#[test]
+fn a_rank_that_times_out_on_a_stopped_one_can_exit() {
+    let board = Board::new();
+    on_hosts(&[0, 1, 2], &[], || {
+        let world = init(&board);
+        match world.rank() {
+            0 => {
+                world.send(&0u8, 1, 0).unwrap();
+                await_stop(process_of(&board, 1));
+                world.set_timeout(Some(Duration::from_millis(100)));
+                let outcome = world.send(&vec![7u8; 64 << 20], 1, 1).and_then(|()| world.barrier());
+                assert_eq!(outcome.unwrap_err().kind(), Timeout);
+            }
+            1 => {
+                world.receive::<u8>(0, 0).unwrap();
+                raise(libc::SIGSTOP);
+            }
+            _ => {
+                await_exit(process_of(&board, 0));
+                signal(process_of(&board, 1), libc::SIGCONT);
+            }
         }
     });
 }

@@ -4,7 +4,7 @@ use super::{Door, Mesh, Peer};
 use crate::wire::Discard;
 use std::collections::BTreeSet;
 use std::mem::{replace, take};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 impl Mesh {
     /// Waits only for peers whose hosts have yet to take something, and not for lost ones.
@@ -13,7 +13,8 @@ impl Mesh {
         // No event announces an acknowledgement, hence the short naps.
         let (mut told, mut nap) = (BTreeSet::new(), Duration::from_millis(1));
         self.look(Duration::ZERO, &mut Discard);
-        while self.wind_down(&mut told) {
+        let start = Instant::now();
+        while self.wind_down(&mut told) && start.elapsed() < self.patience {
             self.look(if self.ready.is_empty() { nap } else { Duration::ZERO }, &mut Discard);
             nap = (nap + nap / 8).min(Duration::from_millis(50));
         }

@@ -53,6 +53,8 @@ pub struct Mesh {
     last_pulse: Instant,
     /// No timer is due before this.
     due: Instant,
+    /// The longest that closing may take.
+    patience: Duration,
     agenda: Arc<Agenda>,
     readiness: Option<Arc<dyn Readiness>>,
 }
@@ -82,6 +84,7 @@ impl Mesh {
             polls_unlooked: 0,
             last_pulse: now,
             due: now,
+            patience: Duration::MAX,
             process,
             cards,
             secret,
@@ -378,6 +381,10 @@ impl Wire for Mesh {
 
     fn survives_loss(&self) -> bool {
         true
+    }
+
+    fn limit_close(&mut self, patience: Duration) {
+        self.patience = patience;
     }
 
     fn close(&mut self) {
