@@ -31,13 +31,13 @@ pub struct Pace {
     seed: usize,
 }
 
-/// Each figure's name, and by how much it may come and go: allocators and caches keep what was
-/// freed, up to a limit.
+/// Each figure's name, and by how much it may rise in a quarter: buffers keep their largest size, and
+/// a rank keeps a few hundred mappings of its peers' arrays.
 const FIGURES: [(&str, u64); 6] = [
-    ("heap KiB", 256),
-    ("private KiB", 4096),
-    ("shared file KiB", 2048),
-    ("mappings", 32),
+    ("heap KiB", 128),
+    ("private KiB", 2048),
+    ("shared file KiB", 1024),
+    ("mappings", 100),
     ("descriptors", 0),
     ("threads", 0),
 ];
@@ -90,6 +90,10 @@ fn figures() -> Result<[u64; FIGURES.len()]> {
 }
 
 pub fn play(setup: &Setup, &Pace { minutes, cores, seed }: &Pace) -> Result<()> {
+    // By default this rises, and the heap of each thread then keeps megabytes that are free.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointers.
+    assert_eq!(unsafe { libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 10) }, 1);
     Ok(setup.enter(|world| {
         let (start, leads, mut next_sample) =
             (Instant::now(), world.rank() % setup.threads == 0, 0.0);
@@ -121,7 +125,7 @@ pub fn play(setup: &Setup, &Pace { minutes, cores, seed }: &Pace) -> Result<()> 
     })?)
 }
 
-/// Compares the last quarter of a process's samples with the second, by which time it is warm.
+/// Compares the quarters of a process's samples, but for the first, in which it warms up.
 fn growth(samples: &[&Sample]) -> Vec<String> {
     let quarter = samples.len() / 4;
     if quarter == 0 {
@@ -134,14 +138,12 @@ fn growth(samples: &[&Sample]) -> Vec<String> {
                 (least.min(value), most.max(value))
             })
         };
-        let (early, late) = (span(&samples[quarter..2 * quarter]), span(&samples[3 * quarter..]));
-        print!("  {name} {}-{}, then {}-{};", early.0, early.1, late.0, late.1);
-        // A leak raises both.
-        (late.0 > early.0 + slack && late.1 > early.1 + slack).then(|| format!("{name} grew"))
+        let spans = [1, 2, 3].map(|index| span(&samples[index * quarter..][..quarter]));
+        println!("  {name}: {}", spans.map(|(least, most)| format!("{least}-{most}")).join(", "));
+        // A leak raises the least in each.
+        spans.windows(2).all(|pair| pair[1].0 > pair[0].0 + slack).then(|| format!("{name} grew"))
     };
-    let flaws = FIGURES.into_iter().enumerate().filter_map(compare).collect();
-    println!();
-    flaws
+    FIGURES.into_iter().enumerate().filter_map(compare).collect()
 }
 
 pub fn run(Args { pace, launchers }: &Args) -> Result<()> {

@@ -297,7 +297,7 @@ fn under_other_launcher(launch: &Launch, transport: Option<Transport>) -> Result
         || (transport.is_none() && launch.is_mpi && !launch.on_one_host)
     {
         launch.claim().map_err(refusal)?;
-        match crate::wire::mpi::Mpi::start(rank, launch.size) {
+        match start_mpi(launch) {
             Ok(mut mpi) => {
                 let (hosts, job, spans_hosts) = place(&mut mpi)?;
                 return first_link(rank, hosts, (job, true), spans_hosts.then(|| mpi.into_wire()));
@@ -316,6 +316,28 @@ fn under_other_launcher(launch: &Launch, transport: Option<Transport>) -> Result
     let card = listener.as_ref().map(Listener::card).map_err(refusal);
     let cards = compare(&mut *meeting.exchange, card)?;
     first_link(rank, hosts, (job, true), Some(listener?.open(rank, cards, meeting.secret)?))
+}
+
+/// MPI waits for ever for a process that has exited before it, and its launcher may not care. Nothing
+/// can call that wait off, so at the time-out this ends the process, as MPI's own errors do.
+#[cfg(unix)]
+fn start_mpi(launch: &Launch) -> Result<crate::wire::mpi::Mpi, String> {
+    use std::sync::mpsc::{RecvTimeoutError::Timeout, channel};
+    let ((starting, started), &Launch { rank, size, timeout, .. }) = (channel::<()>(), launch);
+    let watchdog = std::thread::Builder::new().spawn(move || {
+        if started.recv_timeout(timeout) == Err(Timeout) {
+            eprintln!(
+                "rankwise: rank {rank} of {size} cannot join: not all came to start MPI within \
+                 {timeout:?} (RANKWISE_JOIN_TIMEOUT sets the limit)"
+            );
+            // SAFETY: it takes no pointers. The handlers of a plain exit would wait for MPI too.
+            unsafe { libc::_exit(1) }
+        }
+    });
+    let mpi = crate::wire::mpi::Mpi::start(rank, size);
+    drop(starting);
+    let _ = watchdog.map(std::thread::JoinHandle::join);
+    mpi
 }
 
 #[cfg(unix)]

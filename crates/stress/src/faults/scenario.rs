@@ -89,7 +89,9 @@ impl Scenario {
         self.faults[0].act == Act::StartUp && self.faults[0].kind != Kind::Freeze
     }
 
-    pub fn variables(&self) -> Option<(&'static str, String)> {
-        self.spoils_start_up().then(|| ("RANKWISE_JOIN_TIMEOUT", JOIN_TIMEOUT.to_string()))
+    pub fn variables(&self, setup: &Setup) -> Option<(&'static str, String)> {
+        // MPI is slow to start.
+        let seconds = if setup.transport == Transport::Mpi { 5.0 } else { JOIN_TIMEOUT };
+        self.spoils_start_up().then(|| ("RANKWISE_JOIN_TIMEOUT", seconds.to_string()))
     }
 }

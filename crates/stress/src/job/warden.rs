@@ -43,7 +43,7 @@ pub fn ward(order: &Order) -> Result<()> {
         command.env(PIPE_VARIABLE, format!("/proc/{}/fd/{}", std::process::id(), pipe.as_raw_fd()));
         command.envs(["HOME", "TMPDIR", "XDG_RUNTIME_DIR"].map(|name| (name, folder.path())));
         if let Role::Fault(scenario) = &order.role {
-            command.envs(scenario.variables());
+            command.envs(scenario.variables(&order.setup));
         }
         // A backtrace costs more than all the rest of a job.
         command.env("RUST_BACKTRACE", "0");
@@ -83,8 +83,10 @@ pub fn ward(order: &Order) -> Result<()> {
             transcript.hung.extend(end_descendants());
         }
     }
-    let files = names(folder.path())?.into_iter().chain(shm.new_files());
-    transcript.files = files.map(|file| file.display().to_string()).collect();
+    let mut files = [names(folder.path())?, shm.new_files()].concat();
+    // MPICH does not remove its own when its launcher kills the job.
+    files.retain(|file| !file.to_string_lossy().starts_with("/dev/shm/mpich_shm_"));
+    transcript.files = files.iter().map(|file| file.display().to_string()).collect();
     Ok(io::stdout().write_all(&serde_json::to_vec(&transcript)?)?)
 }
 
