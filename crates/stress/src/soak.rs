@@ -57,8 +57,8 @@ fn heap_bytes() -> usize {
     // SAFETY: they take no pointers.
     return unsafe {
         libc::malloc_trim(0);
-        let heap = libc::mallinfo2();
-        heap.uordblks + heap.hblkhd
+        let heap = libc::mallinfo();
+        (heap.uordblks + heap.hblkhd) as usize
     };
     #[cfg(not(target_env = "gnu"))]
     0

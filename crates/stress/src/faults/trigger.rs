@@ -177,7 +177,7 @@ impl Timer {
             libc::signal(libc::SIGUSR2, tick as *const () as libc::sighandler_t);
             let (mut event, mut timer) = (std::mem::zeroed::<libc::sigevent>(), std::mem::zeroed());
             (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGUSR2);
-            event.sigev_notify_thread_id = libc::gettid();
+            event.sigev_notify_thread_id = rustix::thread::gettid().as_raw_pid();
             assert_eq!(libc::timer_create(libc::CLOCK_MONOTONIC, &mut event, &mut timer), 0);
             TIMER.set(Some(timer));
         }

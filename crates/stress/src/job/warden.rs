@@ -77,10 +77,15 @@ pub fn ward(order: &Order) -> Result<()> {
             Err(_) => idle += look.elapsed().min(2 * LOOK),
         }
         stopped.retain_mut(Stopped::is_still_owed);
-        if transcript.successes.len() == started.len() && idle >= grace {
-            transcript.orphans.extend(end_descendants());
-        } else if idle > PATIENCE {
-            transcript.hung.extend(end_descendants());
+        let list = match transcript.successes.len() == started.len() {
+            true if idle >= grace => &mut transcript.orphans,
+            false if idle > PATIENCE => &mut transcript.hung,
+            _ => continue,
+        };
+        // Those that are found again are still dying.
+        let living = end_descendants();
+        if list.is_empty() {
+            *list = living;
         }
     }
     let mut files = [names(folder.path())?, shm.new_files()].concat();
