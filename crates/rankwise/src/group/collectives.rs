@@ -35,7 +35,7 @@ impl Group {
     }
 
     #[cold]
-    fn overlap(&self, operation: Operation, site: Site) -> Error {
+    pub(super) fn overlap(&self, operation: Operation, site: Site) -> Error {
         let text = format!(
             "called {operation} at {site} during another of its collectives in the same group, so \
              their order is unknown"

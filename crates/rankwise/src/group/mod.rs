@@ -1,6 +1,7 @@
 //! A rank's side of a group: its first error, its life, and the order of its collectives.
 
 mod collectives;
+mod composites;
 mod exclusive;
 mod recorded;
 mod recovery;
@@ -13,6 +14,7 @@ use crate::waiting::Rank;
 use crate::world::last_panic;
 use crate::{Error, ErrorKind, Result};
 pub(crate) use collectives::Queued;
+pub(crate) use composites::Errand;
 use exclusive::Exclusive;
 use rankwise_transport::{Departure, Link};
 use std::ops::Deref;
@@ -28,6 +30,7 @@ pub(crate) struct Group {
     pub link: Link,
     pub rank: Arc<Rank>,
     pub recorder: Option<&'static Recorder>,
+    composites: composites::Composites,
     error: OnceLock<Error>,
     /// In nanoseconds.
     timeout: AtomicU64,
@@ -72,6 +75,7 @@ impl Hold {
             recorder: Recorder::of(link.endpoint()),
             link,
             rank,
+            composites: Default::default(),
             error: OnceLock::new(),
             timeout: AtomicU64::new(u64::MAX),
             queued: AtomicU64::new(0),

@@ -242,3 +242,33 @@ impl fmt::Display for Envelope {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use rankwise_transport::{Link, Outbox, Trays};
+
+    /// Whether the envelope of a matrix with 16 bytes still opens after `damage`.
+    fn opens(damage: fn(&mut Label)) -> bool {
+        let link = Link::threads(1).unwrap().remove(0);
+        // SAFETY: there is one box, and its record has room for the preamble.
+        unsafe {
+            let mut outbox = Outbox::open(&link, 0).unwrap();
+            let record =
+                outbox.reserve(&link, &Trays::default(), LINE + 16, false).unwrap().unwrap();
+            Envelope::seal(record, 0, Some(ElementType::of::<f32>()), &[2, 2], false);
+            damage(&mut *record.label.cast());
+            Envelope::open(0, record).is_some()
+        }
+    }
+
+    #[test]
+    fn an_envelope_that_does_not_fit_its_record_stays_shut() {
+        assert!(opens(|_| ()));
+        assert!(!opens(|label| label.len = 1));
+        assert!(!opens(|label| label.ndim = 200));
+        assert!(!opens(|label| label.kind = 99));
+        assert!(!opens(|label| (label.inline, label.len) = (1, 1000)));
+        assert!(!opens(|label| (label.kind, label.name_bytes) = (Kind::NAMED, u32::MAX)));
+    }
+}

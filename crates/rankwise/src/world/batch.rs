@@ -1,7 +1,7 @@
 //! Many arrays in one all-reduce.
 
 use super::World;
-use super::composite::{Described, digest};
+use super::composite::digest;
 use super::reducing::combining_in_place;
 use crate::array::ElementsMut;
 use crate::raw::{Collective, ElementType, Operation};
@@ -44,11 +44,13 @@ impl<'a, T: Element> Batch<'a, T> {
         self
     }
 
-    fn digest(&self) -> u32 {
+    /// The number of arrays, the type of element, and each array's number of axes and extents.
+    #[inline]
+    fn words(&self) -> impl Iterator<Item = usize> + Clone {
         let element = ElementType::of::<T>();
         let shapes = self.arrays.iter().map(ElementsMut::shape);
-        let words = shapes.flat_map(|shape| shape.iter().copied().chain([usize::MAX]));
-        digest(words.chain([element.kind.digest(), element.size]))
+        let words = shapes.flat_map(|shape| [shape.len()].into_iter().chain(shape.iter().copied()));
+        [self.arrays.len(), element.kind.digest(), element.size].into_iter().chain(words)
     }
 }
 
@@ -86,7 +88,7 @@ impl<T: Element> Debug for Batch<'_, T> {
             (0, _) => write!(f, "no arrays of {element}"),
             (_, None) => f.write_str(&listed.join(", ")),
             (count, Some(_)) => {
-                let (listed, digest) = (listed.join(", "), self.digest());
+                let (listed, digest) = (listed.join(", "), digest(self.words()));
                 write!(f, "{listed}, .. ({count} arrays, digest {digest:08x})")
             }
         }
@@ -121,7 +123,7 @@ impl World {
             let request = combining_in_place(Collective::AllReduce, &mut bucket, &operator);
             // The first bucket, which even an empty batch sends, settles the shapes for the rest.
             match done {
-                0 => call.about(&Described(batch.digest(), |f| batch.fmt(f))).run(request)?,
+                0 => call.about(&call.settle(batch.words(), |f| batch.fmt(f))?).run(request)?,
                 _ => call.run(request)?,
             }
             let mut results = &bucket[..];

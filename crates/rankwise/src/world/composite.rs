@@ -1,9 +1,11 @@
 //! A user's call that is made of one or more of the core's collectives.
 
+use super::reducing::combining_in_place;
 use super::{World, sending};
 use crate::array::sealed::Owned;
-use crate::raw::{Collective, ElementType, Operation, Request, Site, Subject};
-use crate::{Element, Error, ErrorKind, Result};
+use crate::raw::{Collective, Destination, ElementType, MAX_DIMENSIONS, Operation};
+use crate::raw::{Request, Site, Subject, View};
+use crate::{Element, Error, ErrorKind, Result, op};
 use std::fmt::{self, Formatter};
 
 /// Gives each of those collectives the user's name for the call, and the user's line.
@@ -31,6 +33,41 @@ impl<'a> Composite<'a> {
     #[inline]
     pub fn about(self, subject: &'a dyn Subject) -> Self {
         Self { subject: Some(subject), ..self }
+    }
+
+    /// The subject that `words` spell out and `display` shows, for one too long to trust to a digest,
+    /// such as shapes. No word is `usize::MAX`.
+    ///
+    /// The ranks compare a new subject in full, and from then on only its number. So ranks that
+    /// differ either fail here, or give different numbers.
+    #[inline]
+    pub fn settle<F: Fn(&mut Formatter) -> fmt::Result>(
+        self,
+        words: impl Iterator<Item = usize> + Clone,
+        display: F,
+    ) -> Result<Described<F>> {
+        self.world.group.check_process()?;
+        let mut subject = Described(0, display);
+        subject.0 = match self.world.group.find_subject(words.clone()) {
+            Some(number) => number,
+            None => self.about(&subject).compare(words.collect())?,
+        };
+        Ok(subject)
+    }
+
+    /// The words travel as the extents of empty arrays, which an opening compares exactly.
+    #[cold]
+    fn compare(self, words: Box<[usize]>) -> Result<u32> {
+        for part in words.chunks(MAX_DIMENSIONS - 2) {
+            let shape = [&[0, words.len()], part].concat();
+            let mut nothing = [0u8; 0];
+            let view = View::packed(nothing.as_ptr(), &shape);
+            let request = combining_in_place(Collective::AllReduce, &mut nothing, &op::Or);
+            self.run(
+                Request { input: Some(view), ..request }.with_output(Destination::fixed(view)),
+            )?;
+        }
+        Ok(self.world.group.keep_subject(words))
     }
 
     #[inline]
@@ -82,7 +119,7 @@ impl<F: Fn(&mut Formatter) -> fmt::Result> fmt::Display for Described<F> {
     }
 }
 
-/// The subject that `words` identify and `display` shows.
+/// The subject that a few small `words` identify and `display` shows.
 #[inline]
 pub(super) fn subject(
     words: impl IntoIterator<Item = usize>,

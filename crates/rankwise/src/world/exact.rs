@@ -230,11 +230,11 @@ impl Composite<'_> {
             );
         }
         let extents = || (0..ndim).map(|index| (index != axis.0).then(|| shape[index]));
-        let about =
-            subject(extents().map(|n| n.unwrap_or(usize::MAX)).chain([element.size]), |f| {
-                let extents = extents().map(|n| n.map_or("_".into(), |n| n.to_string()));
-                write!(f, "{element}[{}]", extents.collect::<Vec<_>>().join(", "))
-            });
+        let words = extents().map(|n| n.unwrap_or(0)).chain([axis.0, element.size]);
+        let about = self.settle(words, |f| {
+            let extents = extents().map(|n| n.map_or("_".into(), |n| n.to_string()));
+            write!(f, "{element}[{}]", extents.collect::<Vec<_>>().join(", "))
+        })?;
         let mut results = Array::from_elem(piece.raw_dim().remove_axis(axis), T::zeroed());
         let (piece, out) = (piece.view().into_dyn(), results.view_mut().into_dyn());
         let mut totals = vec![Accumulator::new(); out.len().min(BLOCK)];

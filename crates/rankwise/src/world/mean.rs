@@ -1,6 +1,6 @@
 //! The mean of the ranks' arrays, element by element.
 
-use super::composite::{Composite, subject, typed};
+use super::composite::{Composite, typed};
 use super::{World, given, in_place, sending};
 use crate::array::sealed::Owned;
 use crate::array::{Elements, ElementsMut};
@@ -67,7 +67,7 @@ impl Composite<'_> {
     ) -> Result<()> {
         let (element, shape, len) = (ElementType::of::<T>(), out.shape().to_vec(), out.len());
         let words = shape.iter().copied().chain([element.kind.digest()]);
-        let about = subject(words, |f| write!(f, "{element}{shape:?}"));
+        let about = self.settle(words, |f| write!(f, "{element}{shape:?}"))?;
         let (mut narrow, mut widened) = (Vec::new(), Vec::<f32>::new());
         // Even an empty array makes one call, in which the ranks agree.
         for start in (0..len.max(1)).step_by(BLOCK) {

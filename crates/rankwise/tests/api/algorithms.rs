@@ -227,3 +227,15 @@ fn every_algorithm_works_in_place_and_rounds_small_floats_once() {
         });
     }
 }
+
+#[test]
+fn a_sum_that_cancels_has_the_same_bits_with_every_algorithm() {
+    crate::support::on_sizes(&[4], |world| {
+        let own = vec![[1e16, 1.0, -1e16, 1.0][world.rank()]; 5000];
+        for algorithm in Algorithm::ALL {
+            force(world, algorithm);
+            assert!(world.all_reduce(&own, op::Sum)? == [(1e16 + 1.0) + (-1e16 + 1.0); 5000]);
+        }
+        Ok(())
+    });
+}

@@ -67,3 +67,23 @@ fn shapes_that_differ_are_a_mismatch_though_the_totals_agree() {
         outcome
     });
 }
+
+/// These two lists have the same total, and the same 32 bits of a digest that once stood for them.
+#[test]
+fn lists_are_compared_exactly_whether_or_not_the_group_has_seen_them() {
+    const LISTS: [[usize; 3]; 2] = [[135, 289, 576], [244, 375, 381]];
+    let reduce = |world: &rankwise::World, lengths: [usize; 3]| {
+        let mut arrays = lengths.map(|length| vec![1.0; length]);
+        world.all_reduce_batch(arrays.iter_mut().collect(), op::Sum)
+    };
+    // With 63 others in between, the first list's number goes to the second.
+    for (seen, others) in [(0, 0), (1, 0), (2, 0), (2, 63)] {
+        fails(ErrorKind::Mismatch, &["f64[135]", "f64[244]"], |world, odd| {
+            for (index, &lengths) in LISTS[..seen].iter().enumerate() {
+                (0..others * index).try_for_each(|other| reduce(world, [other, 0, 0]))?;
+                reduce(world, lengths)?;
+            }
+            reduce(world, LISTS[usize::from(odd)])
+        });
+    }
+}

@@ -20,6 +20,7 @@ mod routes;
 mod shards;
 mod short_cuts;
 mod signatures;
+mod soundness;
 mod statistics;
 mod support;
 mod thresholds;

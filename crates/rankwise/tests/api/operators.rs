@@ -286,7 +286,8 @@ fn a_struct_too_large_to_combine_is_refused_on_every_rank() {
         };
         let thread = std::thread::Builder::new().stack_size(64 << 20);
         let error = std::thread::scope(|scope| thread.spawn_scoped(scope, call).unwrap().join());
-        assert_eq!(error.unwrap().kind(), ErrorKind::InvalidArgument);
+        let words = ["all_reduce", "struct<3145728 bytes>", "too large"];
+        crate::support::assert_error(&error.unwrap(), ErrorKind::InvalidArgument, None, &words);
         Ok(())
     });
 }
