@@ -298,10 +298,11 @@ mod tests {
 
     #[test]
     fn stamps_wrap_round() {
-        let host = Host::of_threads(2);
-        let mut writer = Ring::create(&host, false).unwrap();
+        let link = crate::Link::threads(1).unwrap().remove(0);
+        let host = link.host();
+        let mut writer = Ring::create(host, false).unwrap();
         // SAFETY: it is freed only at the end.
-        let mut reader = unsafe { Ring::attach(&host, writer.address()) }.unwrap().unwrap();
+        let mut reader = unsafe { Ring::attach(host, writer.address()) }.unwrap().unwrap();
         let start = Position { cells: (1 << 32) - 2 * CELLS as u64, bytes: (1 << 32) - 9 * 4096 };
         (writer.own, writer.read, reader.own) = (start, start, start);
         let [cells, bytes] = &*writer.header().read;
@@ -317,7 +318,7 @@ mod tests {
                 writer.publish(record);
                 sent += 1;
             }
-            while let Front::Record(record) = reader.front() {
+            while let Front::Record(record) = reader.front(&link.region) {
                 // SAFETY: the body holds one.
                 let number = unsafe { record.body.cast::<usize>().read() };
                 assert_eq!((number, record.length), (received, received % 700 + 8));
