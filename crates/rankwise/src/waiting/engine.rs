@@ -311,7 +311,7 @@ fn overdue(jobs: &mut Jobs, key: Key, since: Instant, now: Instant) -> Option<Er
     let (awaited, oldest) = awaited.min()?;
     let (key, since) = if is_unserved { (oldest, awaited) } else { (key, since.max(awaited)) };
     let entry = jobs.get_mut(&key)?;
-    entry.group.time_out(entry.job.task(), now.saturating_duration_since(since))
+    entry.group.time_out(entry.job.task(), now - since.min(now))
 }
 
 /// Waiting for some of the jobs, as a task.
