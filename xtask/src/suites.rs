@@ -1,8 +1,11 @@
 //! `cargo xtask test`: the suites that `cargo test` leaves out.
 
+mod aarch64;
+pub mod fuzz;
+
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
 use crate::command::{Run, build, build_rankwise, cargo, programs, root, target_directory};
 use crate::{browser, cluster, fortran, python, targets, tools, torch};
@@ -33,6 +36,14 @@ enum Suite {
     Fortran,
     /// The transport's protocols, in every interleaving that loom finds
     Loom,
+    /// The tests on threads, under ThreadSanitizer
+    Tsan,
+    /// Each parser under libFuzzer; takes parsers' names and its flags, as `-- pmi -max_total_time=600`
+    Fuzz,
+    /// The tests for aarch64 under qemu, and its results against this machine's, bit for bit
+    Aarch64,
+    /// 256 ranks, ten times the size, a CPU quota, no /dev/shm, 2 GiB over TCP and MPI; needs root
+    Limits,
     /// The tests that need about 9 GiB of memory
     Large,
     /// Clippy for Linux, macOS and Windows, on the minimum Rust
@@ -61,6 +72,10 @@ pub fn main(Args { suite, arguments }: &Args) -> Result<()> {
         }
         Suite::Package => package()?,
         Suite::Loom => loom(),
+        Suite::Tsan => tsan()?,
+        Suite::Fuzz => return fuzz::test(arguments),
+        Suite::Aarch64 => return aarch64::test(arguments),
+        Suite::Limits => limits()?,
         Suite::Large => return large(arguments),
         Suite::Targets => return targets::clippy(arguments),
         Suite::Browser => return browser::test(arguments),
@@ -93,6 +108,32 @@ fn loom() -> Command {
     cargo.env("RUSTFLAGS", "--cfg loom").env("CARGO_TARGET_DIR", target_directory("loom"));
     cargo.args(["test", "--package", "rankwise-transport", "--lib", "--release", "--"]);
     cargo
+}
+
+/// The library's tests of its API and of the transport, which the checkers run.
+const CORE_TESTS: [&str; 8] =
+    ["-p", "rankwise", "-p", "rankwise-transport", "--test", "api", "--test", "conformance"];
+
+fn tsan() -> Result<Command> {
+    let mut cargo = targets::cargo_of("xtask/rust-source.yml", "tsan")?;
+    cargo.env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", "-Zsanitizer=thread");
+    // Some tests ask for more memory than there is.
+    cargo.env("TSAN_OPTIONS", "allocator_may_return_null=1").env("RANKWISE_TEST_THREADS_ONLY", "1");
+    cargo.args(["test", "-Zbuild-std", "--target", "x86_64-unknown-linux-gnu"]).args(CORE_TESTS);
+    cargo.args(["--", "--skip", "linux::"]);
+    Ok(cargo)
+}
+
+/// The launcher's ignored tests, one at a time, in a network of their own.
+fn limits() -> Result<Command> {
+    tools::install_debian_packages(&["iproute2"])?;
+    let built = programs(&["test", "--no-run", "--test", "run"])?;
+    let tests = built.iter().find(|program| program.is_test).context("cargo built no test")?;
+    let mut sandbox = Command::new("unshare");
+    sandbox.args(["--net", "sh", "-c", r#"ip link set lo up && exec "$@""#, "sh"]).arg(&tests.path);
+    sandbox.env("MPIEXEC", tools::install("bench/peers/mpich.yml")?.join("bin/mpiexec"));
+    sandbox.args(["--ignored", "--nocapture", "--test-threads=1"]);
+    Ok(sandbox)
 }
 
 /// The library's ignored tests. They are built just as `cargo test` builds them, since

@@ -17,10 +17,15 @@ const TARGETS: [&str; 4] = [
 
 /// The minimum Rust's cargo, in the root of the repository.
 pub fn oldest_cargo() -> Result<Command> {
-    let prefix = tools::install("xtask/oldest-rust.yml")?;
+    cargo_of("xtask/oldest-rust.yml", "oldest-rust")
+}
+
+/// The cargo that `list` installs, with a target directory of this `name`.
+pub fn cargo_of(list: &str, name: &str) -> Result<Command> {
+    let prefix = tools::install(list)?;
     let mut cargo = Command::new(prefix.join("bin/cargo"));
     cargo.env("PATH", tools::path_with(&prefix)?).current_dir(root());
-    cargo.env("CARGO_TARGET_DIR", target_directory("oldest-rust"));
+    cargo.env("CARGO_TARGET_DIR", target_directory(name));
     Ok(cargo)
 }
 

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::command::{Run, root};
+use crate::command::{Run, cargo, root};
 
 /// Written last, and holds the list that was installed. So an install that was interrupted, or
 /// whose list has changed since, does not count.
@@ -30,6 +30,16 @@ pub fn install(list: &str) -> Result<PathBuf> {
         Command::new("python3").args(["-m", "venv"]).arg(prefix).run()?;
         let mut pip = Command::new(prefix.join("bin/pip"));
         pip.args(["install", "--quiet", "--disable-pip-version-check", "-r"]).arg(&list).run()
+    })
+}
+
+/// Gives the prefix of a program from crates.io. `list` holds its name, `@` and its version.
+pub fn install_crate(list: &str) -> Result<PathBuf> {
+    let list = root().join(list);
+    install_in(&cache()?, &list, |prefix| {
+        let mut install = cargo();
+        install.args(["install", "--locked", "--debug", "--root"]).arg(prefix);
+        install.arg(fs::read_to_string(&list)?.trim()).run()
     })
 }
 
