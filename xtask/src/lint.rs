@@ -1,11 +1,11 @@
-//! `cargo xtask lint`: checks the repository's Python, and what its crates depend on.
+//! `cargo xtask lint`: checks the repository's Python, its fuzz targets, and what its crates depend on.
 
 use std::process::Command;
 
 use anyhow::{Result, ensure};
 
 use crate::command::{Run, root};
-use crate::{targets, tools};
+use crate::{suites, targets, tools};
 
 pub fn main() -> Result<()> {
     let listing = Command::new("git")
@@ -24,6 +24,7 @@ pub fn main() -> Result<()> {
         }
     }
     ensure!(failed.is_empty(), "{} failed", failed.join(" and "));
+    suites::fuzz::lint()?;
     targets::need_only_rust()
 }
 

@@ -114,13 +114,18 @@ fn loom() -> Command {
 const CORE_TESTS: [&str; 8] =
     ["-p", "rankwise", "-p", "rankwise-transport", "--test", "api", "--test", "conformance"];
 
+/// Those measure time and memory, or await a deadlock, which is never reported while a checker has a
+/// thread of its own in the process.
+const UNCHECKED: [&str; 5] =
+    ["--", "--skip", "linux::", "--skip", "a_neighbour_that_is_in_another_call"];
+
 fn tsan() -> Result<Command> {
     let mut cargo = targets::cargo_of("xtask/rust-source.yml", "tsan")?;
     cargo.env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", "-Zsanitizer=thread");
     // Some tests ask for more memory than there is.
     cargo.env("TSAN_OPTIONS", "allocator_may_return_null=1").env("RANKWISE_TEST_THREADS_ONLY", "1");
     cargo.args(["test", "-Zbuild-std", "--target", "x86_64-unknown-linux-gnu"]).args(CORE_TESTS);
-    cargo.args(["--", "--skip", "linux::"]);
+    cargo.args(UNCHECKED);
     Ok(cargo)
 }
 

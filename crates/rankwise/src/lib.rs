@@ -20,6 +20,8 @@ mod element;
 mod error;
 pub mod exact;
 mod executor;
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub mod fuzz;
 mod group;
 mod mail;
 mod observe;

@@ -23,8 +23,10 @@ impl FromStr for Size {
 
     /// Every prefix is a power of 1,024, as it is wherever memory is measured.
     fn from_str(text: &str) -> anyhow::Result<Self> {
-        match parse_size::Config::new().with_binary().parse_size(text.trim()) {
-            Ok(bytes @ 1..) => Ok(Self(bytes)),
+        // The parser overflows on some numbers of more than 20 digits.
+        let is_short = text.bytes().filter(u8::is_ascii_digit).count() <= 20;
+        match is_short.then(|| parse_size::Config::new().with_binary().parse_size(text.trim())) {
+            Some(Ok(bytes @ 1..)) => Ok(Self(bytes)),
             _ => Err(anyhow!("expected a size above zero, such as 8, 64KiB or 1m")),
         }
     }
@@ -52,7 +54,9 @@ mod tests {
 
     #[test]
     fn refuses_what_cannot_be_a_piece() {
-        for text in ["", "0", "-8", "12", "big", "8 apples", "99999999999 TiB"] {
+        for text in
+            ["", "0", "-8", "12", "big", "8 apples", "99999999999 TiB", "184467440737095516156"]
+        {
             assert!(Size::parse_piece(text).is_err(), "{text}");
         }
     }

@@ -26,6 +26,8 @@ mod commons;
 mod departure;
 mod duplex;
 mod endpoint;
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub mod fuzz;
 mod host;
 #[cfg(target_os = "linux")]
 mod job;

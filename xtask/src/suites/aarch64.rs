@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::CORE_TESTS;
+use super::{CORE_TESTS, UNCHECKED};
 use crate::command::{Run, programs, target_directory};
 use crate::{targets, tools};
 
@@ -49,8 +49,7 @@ pub fn test(arguments: &[String]) -> Result<()> {
     let runner = format!("target.{TARGET}.runner={}", serde_json::to_string(&runner)?);
     let mut cargo = cross_cargo()?;
     cargo.args(["test", "--target", TARGET, "--config", &runner]).args(CORE_TESTS);
-    // Those measure time and memory, or need a robust futex, which qemu lacks.
-    cargo.args(["--", "--skip", "linux::"]).args(arguments).run()
+    cargo.args(UNCHECKED).args(arguments).run()
 }
 
 fn cross_cargo() -> Result<Command> {

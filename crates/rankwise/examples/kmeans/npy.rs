@@ -10,7 +10,8 @@ use rankwise::ndarray::{Array2, ShapeBuilder};
 
 /// Reads a matrix of finite numbers: floats or integers, in any order of elements or bytes.
 pub fn read_matrix(path: &Path) -> Result<Array2<f64>> {
-    read(path).with_context(|| format!("cannot read {}", path.display()))
+    let read = || parse(BufReader::new(File::open(path)?));
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub fn write_labels(path: &Path, labels: &[usize]) -> Result<()> {
@@ -27,8 +28,9 @@ pub fn write_matrix(path: &Path, matrix: &Array2<f64>) -> Result<()> {
     fs::write(path, bytes).with_context(|| format!("cannot write {}", path.display()))
 }
 
-fn read(path: &Path) -> Result<Array2<f64>> {
-    let file = NpyFile::new(BufReader::new(File::open(path)?)).context("no valid .npy header")?;
+/// [`read_matrix`] from any source.
+pub fn parse(source: impl io::Read) -> Result<Array2<f64>> {
+    let file = NpyFile::new(source).context("no valid .npy header")?;
     let &[rows, columns] = file.shape() else {
         bail!("expected 2 dimensions, but the shape is {:?}", file.shape());
     };

@@ -75,7 +75,7 @@ pub struct ElementType {
 
 impl fmt::Display for ElementType {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let bits = 8 * self.size;
+        let bits = 8 * self.size as u128;
         match self.kind {
             Kind::Bool => write!(f, "bool"),
             Kind::Signed => write!(f, "i{bits}"),
@@ -86,5 +86,16 @@ impl fmt::Display for ElementType {
             Kind::Opaque => write!(f, "struct<{} bytes>", self.size),
             Kind::Named(name) => name.fmt(f),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_size_that_a_peer_states_can_be_shown() {
+        let element = ElementType { kind: Kind::Signed, size: usize::MAX };
+        assert_eq!(element.to_string(), format!("i{}", usize::MAX as u128 * 8));
     }
 }

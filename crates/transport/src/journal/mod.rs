@@ -7,6 +7,8 @@
 //! Times are nanoseconds on the host's monotonic clock, which is [`now`].
 
 mod arrivals;
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub(crate) mod fuzz;
 mod layout;
 mod read;
 mod write;

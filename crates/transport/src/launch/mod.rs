@@ -14,6 +14,8 @@
 //! So a job on one host never uses the server, and `resident` says who may in the other jobs.
 
 pub(crate) mod ancestry;
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub(crate) mod fuzz;
 mod identity;
 mod launchers;
 mod node_list;

@@ -12,6 +12,8 @@ mod bundle;
 mod counter;
 mod far;
 mod frame;
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub(crate) mod fuzz;
 mod losses;
 mod parting;
 mod recovery;

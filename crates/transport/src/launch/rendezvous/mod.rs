@@ -3,6 +3,8 @@
 
 mod address;
 mod frame;
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub(super) mod fuzz;
 mod guest;
 mod hub;
 #[cfg(target_os = "linux")]

@@ -11,6 +11,8 @@ mod parcel;
 mod session;
 
 pub(crate) use library::loaded;
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub(crate) use parcel::fuzz as fuzz_parcel;
 
 use super::{Body, Discard, FRAME_BYTES, Head, Loss, Readiness, Sink, Wire, length_of};
 use exchange::Exchange;

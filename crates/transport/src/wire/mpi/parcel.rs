@@ -154,3 +154,16 @@ impl Drop for Parcel {
 fn fragments(bytes: usize) -> impl Iterator<Item = Range<usize>> + use<> {
     (0..bytes).step_by(FRAGMENT_BYTES).map(move |start| start..bytes.min(start + FRAGMENT_BYTES))
 }
+
+/// Whatever arrives in a receive's buffer, what is unpacked packs to the same bytes.
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub(crate) fn fuzz(bytes: &[u8]) {
+    let [mut received, mut sent] = [Parcel::default(), Parcel::default()];
+    received.buffer = bytes.into();
+    received.buffer.resize(PREFIX_BYTES + FRAME_BYTES, 0);
+    if let Content::Frame(head, body) = received.unpack() {
+        sent.pack(Content::Frame(head, [body, &[]]));
+        assert!(received.buffer.starts_with(&sent.buffer));
+        assert_eq!(fragments(sent.bytes()).map(|range| range.len()).sum::<usize>(), sent.bytes());
+    }
+}

@@ -27,6 +27,8 @@ mod connection;
 mod dial;
 mod door;
 mod fork;
+#[cfg(all(fuzzing, target_os = "linux"))]
+pub(crate) mod fuzz;
 mod interfaces;
 mod mesh;
 mod peer;
