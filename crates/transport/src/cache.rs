@@ -73,22 +73,30 @@ pub fn largest_cache() -> Option<usize> {
 ///
 /// Both sides hold `bytes` bytes, and do not overlap.
 pub unsafe fn copy_past_cache(from: *const u8, to: *mut u8, bytes: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if is_x86_feature_detected!("avx") {
+        // SAFETY: the caller's promise, and the processor has the instructions.
+        return unsafe { stream(from, to, bytes) };
+    }
+    // SAFETY: the caller's promise.
+    unsafe { to.copy_from_nonoverlapping(from, bytes) }
+}
+
+/// Narrower vectors take up to half as long again.
+#[cfg(target_arch = "x86_64")]
+#[target_feature(enable = "avx")]
+unsafe fn stream(from: *const u8, to: *mut u8, bytes: usize) {
+    use std::arch::x86_64::{__m256i, _mm_sfence, _mm256_loadu_si256, _mm256_stream_si256};
     let head = to.align_offset(LINE).min(bytes);
-    let end = if cfg!(target_arch = "x86_64") { bytes - (bytes - head) % LINE } else { head };
+    let end = bytes - (bytes - head) % LINE;
     // SAFETY: the caller's promise, and the vectors are aligned in `to`. The fence orders them as
     // plain stores are, before anything can read them.
     unsafe {
         to.copy_from_nonoverlapping(from, head);
-        #[cfg(target_arch = "x86_64")]
-        {
-            use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
-            for line in (head..end).step_by(LINE) {
-                for at in (line..line + LINE).step_by(size_of::<__m128i>()) {
-                    _mm_stream_si128(to.add(at).cast(), _mm_loadu_si128(from.add(at).cast()));
-                }
-            }
-            _mm_sfence();
+        for at in (head..end).step_by(size_of::<__m256i>()) {
+            _mm256_stream_si256(to.add(at).cast(), _mm256_loadu_si256(from.add(at).cast()));
         }
+        _mm_sfence();
         to.add(end).copy_from_nonoverlapping(from.add(end), bytes - end);
     }
 }
