@@ -3,6 +3,7 @@
 use super::format::{ATTACHED, Depth, HUMAN_READABLE, tag, width};
 use super::packed::{self, Run};
 use super::{Attachment, Fault, Result};
+use rankwise_transport::platform::prefer_huge_pages;
 use serde::ser::{self, Serialize, SerializeSeq};
 
 /// The two tags and the count that open a packed list.
@@ -295,8 +296,12 @@ impl List<'_, '_> {
     fn pack(&mut self, (number, bytes): Run) {
         let out = &mut *self.encoder.out;
         out.truncate(self.start);
+        let room = out.capacity();
         // The hint is only a hint, so to fail here is no error.
         let _ = out.try_reserve(self.hint.saturating_mul(width(number)).saturating_add(64));
+        if out.capacity() > room {
+            prefer_huge_pages(out);
+        }
         out.extend_from_slice(&[tag::PACKED, number, 0, 0, 0, 0, 0, 0, 0, 0]);
         out.extend_from_slice(bytes);
         self.form = Form::Packed(number);
@@ -341,9 +346,14 @@ impl SerializeSeq for List<'_, '_> {
     #[inline]
     fn end(self) -> Result {
         let Form::Packed(number) = self.form else { return self.encoder.close(1) };
-        let (head, numbers) = self.encoder.out[self.start..].split_at_mut(PACKED_HEAD);
-        head[2..].copy_from_slice(&((numbers.len() / width(number)) as u64).to_ne_bytes());
         self.encoder.depth.leave();
+        let (head, numbers) = self.encoder.out[self.start..].split_at_mut(PACKED_HEAD);
+        if self.encoder.attaches && Attachment::suits((number, numbers)) {
+            let attachment = Attachment::copy(width(number), numbers);
+            self.encoder.out.truncate(self.start);
+            return self.encoder.attach(number, attachment);
+        }
+        head[2..].copy_from_slice(&((numbers.len() / width(number)) as u64).to_ne_bytes());
         Ok(())
     }
 }

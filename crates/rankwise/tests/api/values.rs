@@ -1,7 +1,7 @@
 //! The collectives on serde values.
 
 use crate::support::{Setup, assert_error, everywhere, fails, list, noise, on_sizes, run, tree};
-use rankwise::ndarray::Array2;
+use rankwise::ndarray::{Array1, Array2, Axis};
 use rankwise::{ErrorKind, Result, World};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::cell::Cell;
@@ -59,6 +59,7 @@ struct Bulky {
     wide: Vec<u128>,
     letter: Letter,
     boxed: Box<[i64]>,
+    column: Array2<u32>,
 }
 
 fn from_a_temporary<S: Serializer>(queue: &VecDeque<i16>, to: S) -> Result<S::Ok, S::Error> {
@@ -79,6 +80,7 @@ fn bulky(rank: usize, kind: usize) -> Bulky {
         wide: list(5).map(u128::from).collect(),
         letter: Letter::Bytes(list(6).map(|x| x as u8).collect()),
         boxed: list(7).map(|x| x as i64).collect(),
+        column: Array1::from_iter(list(8).map(|x| x as u32)).insert_axis(Axis(1)),
     }
 }
 
