@@ -95,7 +95,8 @@ impl Large {
         let trial = Trial::of_lists(collective, size, length, Memory::Private);
         let trial = Trial { root: dice.below(size), ..trial };
         let way = match (collective, dice.below(8)) {
-            (_, 0) if !combines => Way::Message,
+            // Only ranks that each have a core copy straight from each other's arrays.
+            (_, throw) if !combines && throw < if size == 2 { 4 } else { 1 } => Way::Message,
             (Broadcast, _) | (Reduce | AllReduce | Scan, 4..) => Way::InPlace,
             _ => Way::Into,
         };
@@ -144,9 +145,22 @@ impl Large {
             Way::Into => self.trial.writing(world, &input, &mut out),
             Way::InPlace => self.trial.in_place(world, &mut input),
             Way::Message => {
-                world.send_receive(&input, (rank + 1) % size, &mut out, (rank + size - 1) % size, 0)
+                let (to, from) = ((rank + 1) % size, (rank + size - 1) % size);
+                match (self.trial.root, rank % 2) {
+                    (0, _) => world.send_receive(&input, to, &mut out, from, 0),
+                    (_, 0) => world
+                        .send(&input, to, 0)
+                        .and_then(|()| world.receive_into(&mut out, from, 0)),
+                    _ => world
+                        .receive_into(&mut out, from, 0)
+                        .and_then(|()| world.send(&input, to, 0)),
+                }
             }
         }
+    }
+
+    pub fn is_message(&self) -> bool {
+        self.way == Way::Message
     }
 
     /// Checks the arrays just after the call, and poisons them.

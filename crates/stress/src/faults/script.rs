@@ -181,7 +181,11 @@ impl Script<'_> {
                 world.barrier()?;
                 trigger = self.begin(Act::Large, world, recoveries);
                 let Some(trigger) = trigger else { return large.call(world) };
-                trigger.during(aim_at_large(trigger.fault, attempt, world), || large.call(world))
+                let mut aim = aim_at_large(trigger.fault, attempt, world);
+                if large.is_message() {
+                    (aim.phases, aim.witness) = (&[], Witness::Caller("a message"));
+                }
+                trigger.during(aim, || large.call(world))
             }));
             large.check(matches!(outcome, Ok(Ok(()))));
             // Even a rank that panics must not have its arrays touched afterwards.
