@@ -3,7 +3,7 @@
 use crate::World;
 use rankwise_plan::{Algorithm, RADIX};
 
-/// For [`World::tune`](crate::World::tune). No setting changes a result.
+/// For [`World::tune`]. No setting changes a result.
 #[derive(Clone, Copy, Debug)]
 pub struct Tuning {
     /// Used for every collective that it serves.
