@@ -7,6 +7,7 @@ use rankwise::op;
 use rustix::time::{ClockId, clock_gettime};
 use serde::{Deserialize, Serialize};
 use std::fs;
+use std::num::NonZero;
 use std::os::unix::fs::MetadataExt;
 use std::time::{Duration, Instant};
 
@@ -29,6 +30,9 @@ pub struct Pace {
     /// That of the first program
     #[arg(long, default_value_t = 0)]
     seed: usize,
+    /// After this many the programs repeat, so that no buffer has cause to grow again
+    #[arg(long, default_value = "500")]
+    cycle: NonZero<usize>,
 }
 
 /// Each figure's name, and by how much it may rise in a quarter: buffers keep their largest size, and
@@ -89,7 +93,7 @@ fn figures() -> Result<[u64; FIGURES.len()]> {
     ])
 }
 
-pub fn play(setup: &Setup, &Pace { minutes, cores, seed }: &Pace) -> Result<()> {
+pub fn play(setup: &Setup, &Pace { minutes, cores, seed, cycle }: &Pace) -> Result<()> {
     // By default this rises, and the heap of each thread then keeps megabytes that are free.
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes no pointers.
@@ -97,8 +101,8 @@ pub fn play(setup: &Setup, &Pace { minutes, cores, seed }: &Pace) -> Result<()> 
     Ok(setup.enter(|world| {
         let (start, leads, mut next_sample) =
             (Instant::now(), world.rank() % setup.threads == 0, 0.0);
-        for programs in 1.. {
-            program::run(world, seed + programs)?;
+        for programs in 1usize.. {
+            program::run(world, seed + programs % cycle)?;
             let used =
                 Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).unwrap().as_secs_f64();
             let used = world.all_reduce(&if leads { used } else { 0.0 }, op::Sum)?;
