@@ -145,7 +145,7 @@ fn the_users_messages_never_meet_a_halos() {
 /// After a good exchange on a 3x2 mesh, rank 1 makes the `odd` one. It fails there, and the others
 /// get the same kind of error by their next collective at the latest.
 fn fails(kind: rankwise::ErrorKind, words: &[&str], odd: fn(&MeshWorld) -> Result<()>) {
-    on_sizes(&[6], |world| {
+    let body = |world: &rankwise::World| {
         let grid = world.on_balanced_mesh(2)?;
         let usual = || exchange::<f64>(&grid, (6, 8), Halo::width(1));
         usual()?;
@@ -156,7 +156,10 @@ fn fails(kind: rankwise::ErrorKind, words: &[&str], odd: fn(&MeshWorld) -> Resul
         assert_error(&error, kind, error.rank(), words);
         assert_eq!(usual().unwrap_err().kind(), kind);
         world.barrier()
-    });
+    };
+    // In this process, other tests' threads that wait for input would put off a verdict of deadlock.
+    run(Setup::Hybrid(1, 6), body);
+    run(Setup::Processes(6), body);
 }
 
 /// An exchange that must leave the array as it was if it fails.
