@@ -1,7 +1,7 @@
 // Makes dist/rankwise.js, which has the workers' code in a string. Being one file, it needs nothing
 // of a bundler, and can be served from any origin.
 
-import { copyFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const shared = { bundle: true, target: "es2022", absWorkingDir: import.meta.dirname };
@@ -15,8 +15,5 @@ await build({
   outfile: "dist/rankwise.js",
 });
 
-// npm packs no file outside this folder, and no link to one.
-const copies = { "LICENSE-APACHE": "LICENSE-APACHE", "LICENSE-MIT": "LICENSE-MIT", "README.md": "docs/browser.md" };
-for (const [name, source] of Object.entries(copies)) {
-  copyFileSync(new URL(`../${source}`, import.meta.url), new URL(name, import.meta.url));
-}
+// Keeps what npm has installed out of git.
+writeFileSync(new URL("../node_modules/.gitignore", import.meta.url), "*\n");

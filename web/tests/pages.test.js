@@ -83,11 +83,11 @@ describe("the packed package", () => {
 
   before(() => {
     const npm = (cwd, ...args) => execFileSync("npm", [...args, "--silent"], { cwd, encoding: "utf8" });
-    const packed = npm(".", "pack", "--ignore-scripts", "--pack-destination", project);
+    const packed = npm("..", "pack", "--ignore-scripts", "--pack-destination", project);
     write("package.json", '{ "type": "module" }');
     npm(project, "install", "--offline", `./${packed.trim().split("\n").at(-1)}`);
     copyFileSync(join(SITE, "scenes.wasm"), join(project, "scenes.wasm"));
-    write("plain.html", html(script("./node_modules/rankwise/dist/rankwise.js", '"scenes.wasm"')));
+    write("plain.html", html(script("./node_modules/rankwise/web/dist/rankwise.js", '"scenes.wasm"')));
     write("main.js", script("rankwise", 'new URL("./scenes.wasm", import.meta.url)'));
     write("index.html", html('import "./main.js";'));
   });

@@ -14,7 +14,7 @@ const TARGET: &str = "wasm32-unknown-unknown";
 const FILES: [&str; 4] =
     ["demo/index.html", "demo/style.css", "dist/rankwise.js", "tests/blank.html"];
 
-/// A program in `web`, such as npm.
+/// A program in `web`. npm finds its manifest above that, where an install from git needs it.
 pub fn in_web(program: &str) -> Command {
     let mut command = Command::new(program);
     command.current_dir(root().join("web"));

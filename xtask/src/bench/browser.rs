@@ -23,7 +23,7 @@ pub fn main(args: &Args, rankwise: &Path) -> Result<()> {
 
     let prepared = node(&["timer"])?;
     // Node looks for a script's packages in the folders above it.
-    let script = root().join("web/node_modules/.cache/contender.mjs");
+    let script = root().join("node_modules/.cache/contender.mjs");
     bundle("bench/contender.ts", &script, &["--platform=node", "--packages=external"])?;
     let entry = |name: &'static str| {
         let mut node = in_web("node");

@@ -18,10 +18,10 @@ def module(machine):
 @pytest.mark.parametrize("source", ["package", "git"])
 def test_npm_installs_the_package(machine, module, source, tmp_path):
     if source == "git":
-        package = f"git+{machine.url}#path:web"
+        package = f"git+{machine.url}"
     else:
-        machine.run("npm", "ci", "--ignore-scripts", cwd=machine.repository / "web")
-        machine.run("npm", "pack", "--pack-destination", tmp_path, cwd=machine.repository / "web")
+        machine.run("npm", "ci", "--ignore-scripts", cwd=machine.repository)
+        machine.run("npm", "pack", "--pack-destination", tmp_path, cwd=machine.repository)
         [package] = tmp_path.glob("*.tgz")
 
     (tmp_path / "package.json").write_text('{ "type": "module" }')
@@ -30,7 +30,7 @@ def test_npm_installs_the_package(machine, module, source, tmp_path):
     for name in ["LICENSE-APACHE", "LICENSE-MIT"]:
         assert (installed / name).read_text() == (CHECKOUT / name).read_text()
     assert (installed / "README.md").is_file()
-    assert (installed / "dist/types/index.d.ts").is_file()
+    assert (installed / "web/dist/types/index.d.ts").is_file()
 
     shutil.copy(module, tmp_path)
     (tmp_path / "main.js").write_text(snippet("docs/browser.md", "js") + "console.log(pi);")
