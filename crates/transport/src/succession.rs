@@ -96,10 +96,12 @@ impl Link {
             // SAFETY: the caller's promise.
             return unsafe { far.recover(self) };
         }
+        // One look at each: a member that left between two would pass for a survivor that is ready.
+        let statuses: Vec<_> = (0..self.size()).map(|member| self.near_status(member)).collect();
         let survivors: Vec<_> =
-            (0..self.size()).filter(|&m| self.near_status(m) < Status::Finished).collect();
+            (0..self.size()).filter(|&member| statuses[member] < Status::Finished).collect();
         if !self.region.succession().has_heir() {
-            let is_late = |&member: &usize| self.region.standing(member).get() < Status::Recovering;
+            let is_late = |&member: &usize| statuses[member] < Status::Recovering;
             let late: Vec<_> = survivors.iter().copied().filter(is_late).collect();
             match survivors.first() {
                 _ if !late.is_empty() => return Ok(Recovery::Awaits(late)),
