@@ -1,7 +1,6 @@
 // Makes dist/rankwise.js, which has the workers' code in a string. Being one file, it needs nothing
 // of a bundler, and can be served from any origin.
 
-import { writeFileSync } from "node:fs";
 import { build } from "esbuild";
 
 const shared = { bundle: true, target: "es2022", absWorkingDir: import.meta.dirname };
@@ -14,6 +13,3 @@ await build({
   define: { WORKER_SOURCE: JSON.stringify(worker.outputFiles[0].text) },
   outfile: "dist/rankwise.js",
 });
-
-// Keeps what npm has installed out of git.
-writeFileSync(new URL("../node_modules/.gitignore", import.meta.url), "*\n");

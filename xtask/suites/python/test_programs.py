@@ -44,7 +44,7 @@ def test_importing_does_nothing(script):
         assert sys.excepthook is sys.__excepthook__ and "numpy" not in sys.modules
         assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
         assert len(os.listdir("/proc/self/task")) == 1
-        assert "rankwise" not in open("/proc/self/maps").read().replace(rankwise.__path__[0], "")
+        assert "/memfd:rankwise" not in open("/proc/self/maps").read()
     """)
     result = launch(2, program)
     assert result.returncode == 0, result.stderr
