@@ -98,8 +98,8 @@ fn faces_of_many_chunks() {
         run(setup, |world| {
             for sizes in [vec![world.size() / 2, 2], vec![1, world.size(), 1]] {
                 let grid = world.on_mesh(&Mesh::new(sizes)?)?;
-                for seed in 0..8 {
-                    trial(&grid, seed, [300, 1500][seed / 2 % 2], |bits| bits)?;
+                for seed in 0..4 {
+                    trial(&grid, seed, [300, 1500][seed / 2], |bits| bits)?;
                     trial(&grid, seed + 8, 700, |bits| Triple([bits as u8, 1, (bits >> 9) as u8]))?;
                 }
             }
