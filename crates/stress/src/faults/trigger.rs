@@ -174,6 +174,9 @@ impl Timer {
         // SAFETY: zeros are valid for these structures, each pointer leads to one, and the handler
         // neither allocates nor locks.
         unsafe {
+            // What is left of an interrupted sleep includes the slack, so with ticks closer together
+            // than that, `thread::sleep` would never end.
+            libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong);
             libc::signal(libc::SIGUSR2, tick as *const () as libc::sighandler_t);
             let (mut event, mut timer) = (std::mem::zeroed::<libc::sigevent>(), std::mem::zeroed());
             (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGUSR2);
