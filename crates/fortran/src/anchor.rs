@@ -15,7 +15,9 @@ macro_rules! anchor {
 anchor! {
     __wrap_free __wrap_realloc _gfortran_caf_atomic_cas _gfortran_caf_atomic_define
     _gfortran_caf_atomic_op _gfortran_caf_atomic_ref _gfortran_caf_change_team
-    _gfortran_caf_co_broadcast _gfortran_caf_co_max _gfortran_caf_co_min _gfortran_caf_co_reduce
+    _gfortran_caf_co_broadcast _gfortran_caf_co_broadcast_again _gfortran_caf_co_broadcast_boxed
+    _gfortran_caf_co_broadcast_component _gfortran_caf_co_broadcast_unmeasured
+    _gfortran_caf_co_broadcast_whole _gfortran_caf_co_max _gfortran_caf_co_min _gfortran_caf_co_reduce
     _gfortran_caf_co_sum _gfortran_caf_deregister _gfortran_caf_end_team _gfortran_caf_error_stop
     _gfortran_caf_error_stop_str _gfortran_caf_event_post _gfortran_caf_event_query
     _gfortran_caf_event_wait _gfortran_caf_fail_image _gfortran_caf_failed_images

@@ -51,10 +51,11 @@ def test_what_is_ambiguous_is_refused_by_name(compiler, case, kind, words):
     assert words in result.stderr
 
 
-def test_what_may_be_a_pointer_or_a_component_is_refused(compiler):
-    result = launched(3, compiler.build("collectives"), "in one place")
+@pytest.mark.parametrize("case", ["a string", "strings", "a class"])
+def test_a_component_whose_data_is_not_passed_is_refused(compiler, case):
+    result = launched(3, compiler.build("collectives"), case)
     assert (result.returncode, result.stdout) == (2, "")
-    assert "add stat= for the first" in result.stderr
+    assert "polymorphic or has a deferred length" in result.stderr
 
 
 def test_only_a_repeatable_seed_is_the_same_in_the_next_run(compiler):

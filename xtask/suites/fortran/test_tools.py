@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from fortran.building import DEADLINE_SECONDS, Compiler, alone, execute, launched, succeed
+from fortran.building import DEADLINE_SECONDS, PROGRAMS, Compiler, alone, execute, launched, succeed
 
 MANUAL = (Path(__file__).parents[3] / "docs/fortran.md").read_text()
 # mpiexec listens on every interface, so it gets a network namespace with only loopback.
@@ -30,6 +30,28 @@ program solver
   call co_sum(k)
   if (this_image() == 1) print '(i0, 1x, i0)', k, peer[num_images()]
 end program
+"""
+POINTING = """
+call point
+contains
+subroutine point
+  type pair
+    integer :: k, other
+  end type
+  type bag
+    integer, allocatable :: list(:)
+  end type
+  type(pair), target :: x(3)
+  type(bag) :: bags(2)
+  integer, pointer :: p(:)
+  complex :: z(3)
+  x = pair(this_image(), this_image())
+  p => x%k
+  STATEMENT
+  call co_broadcast(p, 1)
+  if (this_image() == 2) print '(i0, 3(1x, i0))', x%k, x(1)%other
+end subroutine
+end
 """
 
 
@@ -55,11 +77,62 @@ def test_compiling_and_linking_may_be_apart(compiler, project):
     assert compiler.fc("missing.f90").returncode == 1
 
 
+def with_statement(path, statement):
+    path.write_text(POINTING.replace("STATEMENT", statement))
+    return path
+
+
+@pytest.mark.parametrize("option", ["-pipe", "-flto", "-fno-plt"])
+def test_a_pointer_is_told_from_a_component_however_code_is_made(compiler, tmp_path, option):
+    source = with_statement(tmp_path / "a [1] b.f90", "call co_broadcast(bags(2), 1)")
+    succeed(compiler.fc("-Os", option, source, cwd=tmp_path))
+    assert succeed(alone(2, tmp_path / "a.out")) == "1 1 1 2\n"
+
+
+def test_without_fc_what_may_be_a_pointer_or_a_component_is_refused(compiler, tmp_path):
+    source, libraries = with_statement(tmp_path / "a.f90", ""), succeed(compiler.fc("--libs"))
+    succeed(execute(compiler.path, "-fcoarray=lib", source, *libraries.split(), cwd=tmp_path))
+    result = alone(2, tmp_path / "a.out")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "rankwise fc --flags" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("call co_broadcast(x%k, 1)", "a.f90: in point, co_broadcast is given a part of each"),
+        ("call co_sum(z(2:)%re)", "co_sum is given a part of each element of `z`"),
+        ("call co_broadcast(bags, 1)", "a.f90:17:"),
+    ],
+)
+def test_a_collective_that_the_compiler_gets_wrong_is_refused(compiler, tmp_path, statement, words):
+    result = compiler.fc("-c", with_statement(tmp_path / "a.f90", statement), cwd=tmp_path)
+    assert result.returncode == 1
+    assert words in result.stderr
+    assert not (tmp_path / "a.o").exists()
+
+
+def test_accesses_that_the_compiler_may_get_wrong_are_warned_of(compiler, tmp_path):
+    def said(*options):
+        result = compiler.fc("-S", "-J.", *options, PROGRAMS / "mistranslated.F90", cwd=tmp_path)
+        return result.returncode, result.stderr
+
+    assert said() == (0, "")
+    status, text = said("-DWRONG")
+    warnings = [":31:", "may not begin", ":32:", "shares them", "type `local`", "a(k[q])[p]"]
+    assert status == 0
+    assert [words for words in warnings if words not in text] == []
+    assert ("reads this image's x" in text) == ("gfortran15" in compiler.path)
+    status, text = said("-DATOMIC")
+    assert status == 1
+    assert "wrong address for an atomic" in text
+
+
 def test_the_runtime_leaves_arithmetic_to_the_compilers_libraries(compiler):
     directory = succeed(compiler.fc("--libs")).split()[0].removeprefix("-L")
     lister = next(Path(compiler.path).parent.glob("*-gnu-nm"))
     symbols = succeed(execute(lister, "--defined-only", f"{directory}/librankwise_fortran.a"))
-    assert len(set(re.findall(r" T _gfortran_caf_\w+", symbols))) == 45
+    assert len(set(re.findall(r" T _gfortran_caf_\w+", symbols))) == 50
     assert not re.search(r" (fmod|cbrt|__addtf3|__muldc3)$", symbols, re.MULTILINE)
 
 

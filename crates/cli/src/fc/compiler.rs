@@ -4,7 +4,7 @@ use std::env;
 use std::ffi::OsString;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context, Result, bail};
 
@@ -44,9 +44,13 @@ impl Compiler {
     }
 
     pub fn run<'a>(&self, arguments: impl Iterator<Item = &'a OsString>) -> Result<u8> {
-        let status = command(&self.words).args(arguments).status()?;
-        Ok(status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8)
+        Ok(exit_status(command(&self.words).args(arguments).status()?))
     }
+}
+
+/// As a shell gives it.
+pub fn exit_status(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }
 
 /// `make FC="rankwise fc"` passes that on, and without `FC` the inner one runs plain gfortran.

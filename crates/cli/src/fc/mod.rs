@@ -4,20 +4,18 @@
 mod compiler;
 #[cfg(target_os = "linux")]
 mod runtime;
+#[cfg(target_os = "linux")]
+mod stage;
 
 use std::ffi::OsString;
-
-/// The compiler leaves a part of some descriptors unset. With the second option, that part does not
-/// hold what another descriptor of the same procedure left there.
-#[cfg(target_os = "linux")]
-const OPTIONS: [&str; 2] = ["-fcoarray=lib", "-fstack-reuse=none"];
 
 /// Compiles and links a Fortran coarray program; FC names the compiler
 #[derive(clap::Args)]
 #[command(disable_help_flag = true)]
 #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux reads these"))]
 pub struct Args {
-    /// Arguments for gfortran 15 or 16; or `--libs` alone, to print the linker's for a build system
+    /// Arguments for gfortran 15 or 16; or, for a build system, `--flags` or `--libs` alone, to print
+    /// the compiler's or the linker's
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     arguments: Vec<OsString>,
 }
@@ -29,17 +27,27 @@ pub fn main(Args { arguments }: &Args) -> anyhow::Result<u8> {
     if arguments.is_empty() || arguments == &["--help"] || arguments == &["-h"] {
         return Ok(crate::main(["rankwise", "help", "fc"].map(OsString::from)));
     }
+    if let [option, program, rest @ ..] = &arguments[..]
+        && option == stage::OPTION
+    {
+        return stage::main(program, rest);
+    }
+    let options = stage::compiler_flags()?;
+    let print =
+        |flags: &[OsString]| crate::write_lines([flags.join(" ".as_ref()).display()]).map(|()| 0);
+    if arguments == &["--flags"] {
+        return print(&options);
+    }
     let compiler = compiler::Compiler::find()?;
     if arguments == &["--libs"] {
-        let flags = runtime::link_flags(compiler.version)?;
-        return crate::write_lines([flags.join(" ".as_ref()).display()]).map(|()| 0);
+        return print(&runtime::link_flags(compiler.version)?);
     }
     // A shared library takes the runtime from the program, which must have only one.
     let makes_no_program = has(&["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only", "-shared", "-r"]);
     let has_input = arguments.iter().any(|a| a == "-" || !a.as_encoded_bytes().starts_with(b"-"));
     let flags = (has_input && !makes_no_program).then(|| runtime::link_flags(compiler.version));
     let flags = flags.transpose()?.unwrap_or_default();
-    compiler.run(OPTIONS.map(OsString::from).iter().chain(arguments).chain(&flags))
+    compiler.run(options.iter().chain(arguments).chain(&flags))
 }
 
 /// Refuses: images are processes that share memory.

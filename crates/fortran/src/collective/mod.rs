@@ -3,15 +3,15 @@
 //! None of them writes `errmsg=`. A variable of fixed length is passed by value, which cannot be
 //! told from an address, and moves the arguments after it: see [`strings`].
 
+mod broadcast;
 mod convention;
 mod extended;
 mod kernels;
 mod operand;
-mod span;
 mod strings;
 mod user;
 
-use crate::descriptor::{Descriptor, class};
+use crate::descriptor::Descriptor;
 use crate::fault::Status;
 use crate::job::image;
 use crate::team::Survivors;
@@ -157,19 +157,4 @@ unsafe extern "C" fn _gfortran_caf_co_reduce(
         Function::new(address, flags, array.head(), Trailing::Reduce([sixth, seventh, eighth]));
     let kernel = function.as_ref().map(|function| Some(function.kernel())).map_err(Clone::clone);
     Call { operation: Operation::CoReduce, operand: &operand, kernel, root }.make(stat);
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn _gfortran_caf_co_broadcast(array: Descriptor, root: i32, stat: *mut i32) {
-    // The compiler broadcasts a type's tokens with its components, and passes each in place of its
-    // address. They mean nothing on another image.
-    if array.head().class == class::VOID {
-        let (operation, status) = (Operation::CoBroadcast, Status::only(stat));
-        return status.report(operation, image().team().synchronise(operation, status));
-    }
-    // It passes no `stat=` for a component.
-    let span = span::of(array, stat.is_null());
-    let operand = Operand::spanning(array, span.unwrap_or_default());
-    let kernel = span.map(|_| None).ok_or_else(|| span::AMBIGUOUS.into());
-    Call { operation: Operation::CoBroadcast, operand: &operand, kernel, root }.make(stat);
 }

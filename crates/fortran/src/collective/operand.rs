@@ -31,7 +31,7 @@ fn element_type(Head { class, element_bytes: size, .. }: Head) -> ElementType {
 impl Operand {
     #[inline(always)]
     pub fn new(descriptor: Descriptor) -> Self {
-        Self::spanning(descriptor, super::span::of(descriptor, false).unwrap_or_default())
+        Self::spanning(descriptor, descriptor.head().span)
     }
 
     /// With `span` in place of the descriptor's own.

@@ -27,7 +27,10 @@ program collectives
   case ('allocatable_components'); call allocatable_components
   case ('pointer_to_component'); call pointer_to_component
   case ('after_a_list'); call after_a_list
-  case ('in one place'); call in_one_place
+  case ('in_one_place'); call in_one_place
+  case ('over_leftovers'); call litter; call over_leftovers
+  case ('nested_components'); call nested_components
+  case ('a string', 'strings', 'a class'); call lost_components
   case ('mismatch_with_stat'); call mismatch_with_stat
   case default; error stop 98
   end select
@@ -297,7 +300,70 @@ contains
     p => x%first
     call co_broadcast(p, n, stat=stat)
     CHECK(stat == 0 .and. all(x%first == [1, 2, 3] * n) .and. all(x%second == me))
-    call co_broadcast(p, 1)
+    x%first = me
+    call co_broadcast(p, n)
+    CHECK(all(x%first == n) .and. all(x%second == me))
+  end subroutine
+
+  ! Fills the stack with what a pointer's descriptor has for its offset and, 24 bytes on, its span.
+  subroutine litter
+    !GCC$ attributes noinline :: litter
+    integer(8), volatile :: words(2, 2000)
+    words(1, :) = 8
+    words(2, :) = -1
+  end subroutine
+
+  subroutine over_leftovers
+    !GCC$ attributes noinline :: over_leftovers
+    type mixed
+      integer :: fixed(6)
+      real, pointer :: gap(:)
+      real, allocatable :: list(:)
+    end type
+    type(mixed) :: m
+    m%fixed = [(i * me, i = 1, 6)]
+    m%list = [(1.0 * i * me, i = 1, 50)]
+    call co_broadcast(m, n)
+    CHECK(all(m%fixed == [(i * n, i = 1, 6)]) .and. all(m%list == [(i * n, i = 1, 50)]))
+  end subroutine
+
+  subroutine nested_components
+    type inner
+      integer, allocatable :: list(:)
+    end type
+    type, extends(inner) :: outer
+      type(inner) :: one, two(2)
+      type(pair) :: plain, plains(2)
+      type(inner), allocatable :: many(:)
+      character(:), allocatable :: unused
+    end type
+    type(outer) :: o
+    integer, allocatable :: padding(:)
+    ! No two images have the same addresses.
+    allocate (padding(1000 * me), o%many(3))
+    o%list = [me, 1]
+    o%one%list = [me, 2]
+    do i = 1, 3
+      o%two(min(i, 2))%list = [me, 3]
+      o%many(i)%list = [me, -i]
+    end do
+    o%plain = pair(me, 4)
+    o%plains = pair(5, me)
+    call co_broadcast(o, n)
+    CHECK(all([o%list, o%one%list, o%two(2)%list, o%many(3)%list] == [n, 1, n, 2, n, 3, n, -3]))
+    CHECK(o%plain%r == n .and. all(o%plains%k == n))
+  end subroutine
+
+  subroutine lost_components
+    type holder
+      character(:), allocatable :: string, strings(:)
+      class(pair), allocatable :: any
+    end type
+    type(holder) :: h
+    if (chosen() == 'a string') h%string = achar(48 + me)
+    if (chosen() == 'strings') allocate (character(2) :: h%strings(2))
+    if (chosen() == 'a class') allocate (h%any)
+    call co_broadcast(h, n)
   end subroutine
 
   subroutine mismatch_with_stat
