@@ -37,13 +37,15 @@ impl Departure {
     }
 }
 
-/// What a process told its launcher before it ended.
+/// What a launcher knows of how a process ended, mostly from the process itself.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Report {
     /// Its last panic, which it may have caught.
     pub panic: Option<String>,
     /// The first error that a call gave it.
     pub error: Option<String>,
+    /// Why it was killed, to follow the signal's name. Empty if that is not known.
+    pub kill: String,
     /// The other process that is at fault for that error.
     pub blames: Option<usize>,
 }

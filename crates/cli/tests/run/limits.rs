@@ -11,7 +11,7 @@ use nix::unistd::Pid;
 use rankwise::ndarray::aview1;
 use rankwise::{Axis, Result, World, op};
 
-use crate::harness::{Outcome, run, run_within, status_field};
+use crate::harness::{Outcome, Setup, lines_of, run, run_within, status_field};
 use crate::program::{AS_RANK, VICTIM, case, case_under, job};
 
 const MIB: usize = 1 << 20;
@@ -188,18 +188,38 @@ fn more_than_two_gibibytes_cross_tcp() {
     job("-n 2 --transport tcp", past_two_gibibytes).finish().expect(0);
 }
 
-#[test]
-#[ignore = "needs 9 GiB, and MPICH's launcher in MPIEXEC"]
-fn more_than_two_gibibytes_cross_mpi() {
+/// Two ranks over MPI. MPICH leaves a file in `/dev/shm` if a job fails, so it gets its own.
+fn mpiexec() -> Setup {
     let line = r#"shift 2; export RANKWISE_TRANSPORT=mpi
-        exec "$MPIEXEC" -launcher fork -hosts 127.0.0.1 -iface lo -n 2 "$@""#;
+        exec unshare --mount sh -ec 'mount -t tmpfs none /dev/shm; exec "$@"' sh \
+            "$MPIEXEC" -launcher fork -hosts 127.0.0.1 -iface lo -n 2 "$@""#;
+    run_within(line, "")
+}
+
+/// MPICH's launcher does not end the job, and MPI itself would wait for ever.
+#[test]
+#[ignore = "needs root, and MPICH's launcher in MPIEXEC"]
+fn the_time_to_join_covers_a_rank_that_exits_before_mpi_has_started() {
+    let launcher = || mpiexec().with(|command| command.env("RANKWISE_JOIN_TIMEOUT", "3"));
+    let program = |_| match &*env::var("PMI_RANK").unwrap() {
+        "1" => Ok(()),
+        _ => rankwise::init().map(drop),
+    };
+    let Outcome { status, stderr, .. } = case_under(launcher, 0, program).finish();
+    let complaint = "rank 0 of 2 cannot join: not all came to start MPI within 3s";
+    assert!(!status.success() && stderr.contains(complaint), "{status}\n{stderr}");
+}
+
+#[test]
+#[ignore = "needs 9 GiB, root, and MPICH's launcher in MPIEXEC"]
+fn more_than_two_gibibytes_cross_mpi() {
     let program = |_| {
         let world = rankwise::init()?;
         assert_eq!(world.size(), 2);
         assert!(fs::read_to_string("/proc/self/maps").unwrap().contains("libmpi"));
         past_two_gibibytes(&world)
     };
-    case_under(|| run_within(line, ""), 0, program).finish().expect(0);
+    case_under(mpiexec, 0, program).finish().expect(0);
 }
 
 #[test]
@@ -222,24 +242,39 @@ fn a_small_or_missing_dev_shm_does_not_matter() {
     }
 }
 
-/// A control group that allows half a core. It is removed with this value.
-struct Quota(String);
+/// A control group with one limit. It is removed with this value.
+struct ControlGroup(String);
 
-impl Quota {
-    fn new() -> Self {
-        let is_unified = fs::exists("/sys/fs/cgroup/cgroup.controllers").unwrap();
-        let (root, file, half) = match is_unified {
-            true => ("/sys/fs/cgroup", "cpu.max", "50000 100000"),
-            false => ("/sys/fs/cgroup/cpu", "cpu.cfs_quota_us", "50000"),
+impl ControlGroup {
+    /// `settings` are a file and its text, for the first version of control groups and the second.
+    /// `None` in a rank.
+    fn new(controller: &str, settings: [(&str, &str); 2]) -> Option<Self> {
+        if env::var_os(AS_RANK).is_some() {
+            return None;
+        }
+        // It stays within this process's own group, except that the second version forbids that.
+        let groups = fs::read_to_string("/proc/self/cgroup").unwrap();
+        let own = groups.lines().find_map(|line| {
+            let (controllers, path) = line.split_once(':')?.1.split_once(':')?;
+            controllers.split(',').any(|name| name == controller).then_some(path)
+        });
+        let (parent, (file, text)) = match own {
+            Some(own) => (format!("/sys/fs/cgroup/{controller}{own}"), settings[0]),
+            None => ("/sys/fs/cgroup".into(), settings[1]),
         };
-        let quota = Self(format!("{root}/rankwise-test-{}", std::process::id()));
-        fs::create_dir(&quota.0).unwrap();
-        fs::write(format!("{}/{file}", quota.0), half).unwrap();
-        quota
+        let path = format!("{parent}/rankwise-{controller}-{}", std::process::id());
+        fs::create_dir(&path).unwrap();
+        let group = Self(path);
+        fs::write(format!("{}/{file}", group.0), text).unwrap();
+        Some(group)
+    }
+
+    fn run(&self, options: &str) -> Setup {
+        run_within(&format!(r#"echo $$ >{}/cgroup.procs && exec "$@""#, self.0), options)
     }
 }
 
-impl Drop for Quota {
+impl Drop for ControlGroup {
     fn drop(&mut self) {
         let _ = fs::remove_dir(&self.0);
     }
@@ -248,7 +283,8 @@ impl Drop for Quota {
 #[test]
 #[ignore = "needs root, for a control group of its own"]
 fn under_a_quota_a_call_costs_no_time_slices() {
-    let quota = env::var_os(AS_RANK).is_none().then(Quota::new);
+    let quota =
+        ControlGroup::new("cpu", [("cpu.cfs_quota_us", "50000"), ("cpu.max", "50000 100000")]);
     let program = |ranks| {
         let (world, before) = (rankwise::init()?, cpu_time());
         assert_eq!(world.size(), ranks);
@@ -262,12 +298,50 @@ fn under_a_quota_a_call_costs_no_time_slices() {
         Ok(())
     };
     for (options, ranks) in [("", 1), ("-n 2", 2), ("-n 5", 5)] {
-        let enter =
-            || format!(r#"echo $$ >{}/cgroup.procs && exec "$@""#, quota.as_ref().unwrap().0);
-        let outcome =
-            case_under(|| run_within(&enter(), options), ranks, program).finish().expect(0);
+        let launcher = || quota.as_ref().unwrap().run(options);
+        let outcome = case_under(launcher, ranks, program).finish().expect(0);
         println!("10,000 calls on {ranks} ranks: {}", outcome.stderr.replace('\n', " "));
     }
+}
+
+#[test]
+#[ignore = "needs root, for a control group of its own, and no swap"]
+fn a_control_groups_memory_is_named() {
+    const LIMIT: &str = "(the cgroup has 128 MiB)";
+    let settings = [("memory.limit_in_bytes", "128M"), ("memory.max", "128M")];
+    let group = ControlGroup::new("memory", settings);
+    let program = |number| {
+        let world = rankwise::init()?;
+        match (number, world.rank()) {
+            (0, _) => world.threads(2, exercise).map(drop),
+            (1, _) => world.alloc::<u8, _>(200 * MIB).map(drop),
+            (2, 1) => world.send(&list(1, 200 * MIB / 8), 0, 0),
+            (2, _) => world.barrier(),
+            _ => {
+                let mut array = list(world.rank(), 30 * MIB / 8);
+                world.all_reduce_in_place(&mut array, op::Xor)?;
+                let total = |at| (0..3).fold(0, |total, rank| total ^ noise(rank, at));
+                assert!((0..array.len()).all(|at| array[at] == total(at)));
+                Ok(())
+            }
+        }
+    };
+    let job = |options, number| {
+        case_under(|| group.as_ref().unwrap().run(options), number, program).finish()
+    };
+    for options in ["-n 3", "-n 3 --transport tcp"] {
+        job(options, 0).expect(0);
+        // The arrays take most of the memory, and the call needs little more.
+        job(options, 3).expect(0);
+    }
+    let refused = job("-n 3", 1).expect(VICTIM);
+    assert!(refused.stderr.contains(&format!("out of memory {LIMIT}")), "{}", refused.stderr);
+
+    let killed = job("-n 3 --keep-going", 2);
+    let cause = format!("rank 1 was killed by signal 9 (SIGKILL) after memory ran out {LIMIT}");
+    let mut tellers = [0, 2].map(|rank| lines_of(&killed.stderr, rank).concat()).to_vec();
+    tellers.push(killed.last_word().into());
+    assert!(tellers.iter().all(|text| text.contains(&cause)), "{}", killed.stderr);
 }
 
 #[test]

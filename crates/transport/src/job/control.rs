@@ -57,6 +57,8 @@ impl Vitals {
 pub(super) struct LastWords {
     pub panic: Note,
     pub error: Note,
+    /// From the launcher, if it knows why the process was killed.
+    pub kill: Note,
     /// How to reach it by TCP, if the job uses that.
     pub card: Note,
     /// Emptied by the launcher once it has shown it.

@@ -2,7 +2,7 @@
 
 use super::control::{self, NEVER_JOINED, Vitals};
 use super::file::MemoryFile;
-use super::{JOB_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
+use super::{JOB_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, cgroup};
 use crate::MAX_RANKS;
 use crate::departure::Report;
 use crate::host::allowed_cores;
@@ -22,6 +22,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 pub struct Job {
     file: MemoryFile,
     size: usize,
+    /// The processes that had been killed for lack of memory before the job began.
+    earlier_kills: u64,
 }
 
 impl Job {
@@ -50,7 +52,7 @@ impl Job {
         control.core_limit.store(allowed_cores(), Relaxed);
         control.census.ranks.store(size as u32, Relaxed);
         control.world.store(file.reserve(Offsets::new(size).total())?, Relaxed);
-        Ok(Self { file, size })
+        Ok(Self { file, size, earlier_kills: cgroup::kills() })
     }
 
     /// Whether a job's launcher started this process, or one of its ancestors.
@@ -99,6 +101,11 @@ impl Job {
     pub fn record_exit(&self, rank: usize, status: ExitStatus) {
         let vitals = &self.file.control().vitals[..self.size][rank];
         let _ = vitals.process_id.compare_exchange(0, NEVER_JOINED, Relaxed, Relaxed);
+        if status.signal() == Some(libc::SIGKILL) && cgroup::kills() > self.earlier_kills {
+            let cause = format!(" after memory ran out{}", cgroup::note());
+            // SAFETY: the head was mapped for `size` ranks.
+            unsafe { self.file.last_words(rank) }.kill.write(&cause);
+        }
         vitals.exit.store(Vitals::EXITED | status.into_raw() as u32, Release);
     }
 
@@ -134,6 +141,7 @@ impl Job {
         Report {
             panic: words.panic.read(),
             error: words.error.read(),
+            kill: words.kill.read().unwrap_or_default(),
             blames: blames.filter(|&other| other != rank && other < self.size),
         }
     }

@@ -252,9 +252,9 @@ impl Membership {
     fn inquest(&self, rank: usize) -> Option<ExitStatus> {
         let (exit, start) = (&self.vitals(rank).exit, Instant::now());
         while exit.load(Relaxed) == 0 && start.elapsed() < INQUEST {
-            std::thread::sleep(Duration::from_millis(1));
+            crate::platform::pause(Duration::from_millis(1));
         }
-        let word = exit.compare_exchange(0, Vitals::UNEXPLAINED, Relaxed, Relaxed).err()?;
+        let word = exit.compare_exchange(0, Vitals::UNEXPLAINED, Acquire, Acquire).err()?;
         (word & Vitals::EXITED != 0).then(|| ExitStatus::from_raw((word ^ Vitals::EXITED) as i32))
     }
 
@@ -268,7 +268,10 @@ impl Membership {
             (Some((Some(0), _)), _) => return Some(Departure::Finished),
             (Some((Some(PANICKED), _) | (_, Some(libc::SIGABRT))), Some(panic)) => panic,
             (Some((Some(code), _)), _) => format!("exited with status {code}"),
-            (Some((_, Some(signal))), _) => format!("was killed by {}", super::signal_name(signal)),
+            (Some((_, Some(signal))), _) => {
+                let cause = self.last_words(rank).kill.read().unwrap_or_default();
+                format!("was killed by {}{cause}", super::signal_name(signal))
+            }
             (_, panic) => {
                 let clue = panic.map(|panic| format!("; earlier it {panic}"));
                 return Some(Departure::Vanished(clue.unwrap_or_default()));

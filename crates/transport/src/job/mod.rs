@@ -1,6 +1,7 @@
 //! A job of processes on one Linux host. They share one nameless memory file, which the system
 //! frees when the last of them ends, however that happens.
 
+mod cgroup;
 mod control;
 mod file;
 mod launcher;

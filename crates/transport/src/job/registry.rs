@@ -1,5 +1,6 @@
 //! The blocks of the job's file that hold this process's arrays, and what a fork does to them.
 
+use super::cgroup;
 use super::file::{self, Mapping, MemoryFile};
 use rustix::mm::{self, MapFlags, MremapFlags, ProtFlags};
 use std::cell::Cell;
@@ -55,12 +56,7 @@ pub(crate) struct Block(Mapping);
 
 impl Block {
     pub fn new(file: &MemoryFile, bytes: usize) -> io::Result<Self> {
-        // The system would take such a request page by page, until it had to kill something.
-        let machine = rustix::system::sysinfo();
-        let units = u128::from(machine.totalram) + u128::from(machine.totalswap);
-        if bytes as u128 > units * u128::from(machine.mem_unit) {
-            return Err(io::ErrorKind::OutOfMemory.into());
-        }
+        check_room(bytes as u64)?;
         let offset = file.reserve(bytes)?;
         let block = Self(file.map(offset, bytes)?);
         file::commit(file.descriptor(), offset, bytes as u64)?;
@@ -74,6 +70,23 @@ impl Block {
     pub fn base(&self) -> *mut u8 {
         self.0.base()
     }
+}
+
+/// The system would take a request that can never be met page by page, until it had to kill something.
+fn check_room(bytes: u64) -> io::Result<()> {
+    /// No cgroup that holds a job is smaller, and to take less is quicker than to ask.
+    const SMALL: u64 = 4 << 20;
+    if bytes < SMALL {
+        return Ok(());
+    }
+    let machine = rustix::system::sysinfo();
+    let in_bytes = |units| u128::from(units) * u128::from(machine.mem_unit);
+    let memory = in_bytes(machine.totalram).min(cgroup::memory_limit().unwrap_or(u64::MAX).into());
+    if u128::from(bytes) > memory + in_bytes(machine.totalswap) {
+        let text = format!("out of memory{}", cgroup::note());
+        return Err(io::Error::new(io::ErrorKind::OutOfMemory, text));
+    }
+    Ok(())
 }
 
 impl Drop for Block {

@@ -22,6 +22,7 @@ pub(crate) use limits::allow_descriptors;
 pub use limits::memory_limits;
 #[cfg(not(target_family = "wasm"))]
 pub use native::*;
+use std::time::Duration;
 
 /// Whether pointers into a segment lead to a mirror of it.
 pub const MIRRORED: bool = cfg!(target_family = "wasm");
@@ -30,6 +31,23 @@ pub const HAS_THREADS: bool = cfg!(not(target_family = "wasm"));
 /// A smaller allocation may not hold one whole huge page.
 #[cfg(target_os = "linux")]
 const HUGE_PAGES_FROM: usize = 4 << 20;
+
+/// Sleeps for `time`, however many signals come meanwhile.
+///
+/// After a signal `thread::sleep` sleeps for what Linux says is left, and that includes the timer's
+/// slack of 50 µs. So it never ends under signals that come closer together than that.
+pub fn pause(time: Duration) {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::thread::{ClockId::Monotonic, Timespec, clock_nanosleep_absolute};
+        let now = || rustix::time::clock_gettime(Monotonic);
+        let end = Timespec::try_from(time).ok().and_then(|time| now().checked_add(time));
+        let end = end.unwrap_or(Timespec { tv_sec: i64::MAX, tv_nsec: 0 });
+        while now() < end && clock_nanosleep_absolute(Monotonic, &end).is_err() {}
+    }
+    #[cfg(not(target_os = "linux"))]
+    std::thread::sleep(time);
+}
 
 /// Asks that a large vector's room be made of huge pages. Filling new memory otherwise spends most
 /// of its time on a fault for each small one.

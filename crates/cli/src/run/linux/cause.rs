@@ -60,7 +60,7 @@ fn describe(Failure { rank, status }: Failure, report: Report) -> String {
     let ending = match status.signal() {
         Some(signal) => {
             let core = if status.core_dumped() { " (core dumped)" } else { "" };
-            format!("rank {rank} was killed by {}{core}", signal_name(signal))
+            format!("rank {rank} was killed by {}{core}{}", signal_name(signal), report.kill)
         }
         None => format!("rank {rank} exited with status {}", shell_status(status)),
     };
@@ -86,7 +86,7 @@ mod tests {
     }
 
     fn report(panic: Option<&str>, error: Option<&str>) -> Report {
-        Report { panic: panic.map(Into::into), error: error.map(Into::into), blames: None }
+        Report { panic: panic.map(Into::into), error: error.map(Into::into), ..Report::default() }
     }
 
     /// The job's status, when rank `r` blames `blames[r]`.
