@@ -4,6 +4,7 @@
 
 mod links;
 pub(crate) mod memory;
+mod recovery;
 mod words;
 
 /// Few preemptions find almost every fault, and keep a model quick. `LOOM_MAX_PREEMPTIONS` allows more.
