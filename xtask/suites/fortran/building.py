@@ -2,32 +2,12 @@
 
 import os
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from jobs import Result, execute, succeed
+
 PROGRAMS = Path(__file__).parent / "programs"
-DEADLINE_SECONDS = 60
-
-Result = subprocess.CompletedProcess[str]
-
-
-def execute(*command: object, cwd: Path | None = None, **variables: object) -> Result:
-    return subprocess.run(
-        [str(word) for word in command],
-        cwd=cwd,
-        env=os.environ | {name: str(value) for name, value in variables.items()},
-        stdin=subprocess.DEVNULL,
-        check=False,
-        capture_output=True,
-        text=True,
-        timeout=DEADLINE_SECONDS,
-    )
-
-
-def succeed(result: Result) -> str:
-    assert result.returncode == 0, result.stdout + result.stderr
-    return result.stdout
 
 
 def cases(program: str) -> list[str]:
@@ -46,7 +26,7 @@ class Compiler:
 
     def fc(self, *arguments: object, cwd: Path | None = None) -> Result:
         command = [os.environ["RANKWISE"], "fc", *arguments]
-        return execute(*command, cwd=cwd or self.directory, **self.variables)
+        return execute(*command, cwd=cwd or self.directory, variables=self.variables)
 
     def build(self, program: str, *options: str) -> Path:
         options = options or ("-O2", "-g")
@@ -59,8 +39,8 @@ class Compiler:
 
 def launched(images: int, *command: object, keep_going: bool = False, **variables: str) -> Result:
     options = ["--no-tags", "-n", images] + ["--keep-going"] * keep_going
-    return execute(os.environ["RANKWISE"], "run", *options, *command, cwd=None, **variables)
+    return execute(os.environ["RANKWISE"], "run", *options, *command, variables=variables)
 
 
 def alone(images: int, *command: object) -> Result:
-    return execute(*command, GFORTRAN_NUM_IMAGES=images)
+    return execute(*command, variables={"GFORTRAN_NUM_IMAGES": images})

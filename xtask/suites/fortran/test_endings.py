@@ -6,7 +6,8 @@ from functools import partial
 
 import pytest
 
-from fortran.building import alone, launched, succeed
+from fortran.building import alone, launched
+from jobs import succeed
 
 KILLED = 128 + 9
 STARTS = pytest.mark.parametrize("start", [launched, alone])

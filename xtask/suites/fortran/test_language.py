@@ -2,7 +2,8 @@
 
 import pytest
 
-from fortran.building import cases, launched, succeed
+from fortran.building import cases, launched
+from jobs import succeed
 
 IMAGES = [1, 2, 3, 8]
 CASES = [

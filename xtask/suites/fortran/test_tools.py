@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from fortran.building import DEADLINE_SECONDS, PROGRAMS, Compiler, alone, execute, launched, succeed
+from fortran.building import PROGRAMS, Compiler, alone, launched
+from jobs import DEADLINE_SECONDS, execute, succeed
 
 MANUAL = (Path(__file__).parents[3] / "docs/fortran.md").read_text()
 # mpiexec listens on every interface, so it gets a network namespace with only loopback.
@@ -161,20 +162,22 @@ def test_the_manuals_recipe_builds_a_program(compiler, project, tool):
     places = [Path(os.environ["RANKWISE"]).parent, Path(compiler.path).parent]
     path = ":".join(map(str, [*places, f"{os.environ['BUILDERS']}/bin", os.environ["PATH"]]))
     recipe = recipes.get(tool, blocks["fpm"])
-    succeed(execute("sh", "-ec", recipe, cwd=project, PATH=path, **compiler.variables))
+    succeed(
+        execute("sh", "-ec", recipe, cwd=project, variables={"PATH": path, **compiler.variables})
+    )
     [program] = [file for file in project.rglob("solver") if file.is_file()]
     assert succeed(launched(3, program)) == "6 3\n"
 
 
 @pytest.mark.parametrize(("value", "images"), [("", 1), ("1", 1), (" 2\r\n", 2), ("8", 8)])
 def test_a_variable_gives_the_number_of_images(compiler, value, images):
-    result = execute(compiler.build("components"), "halo", GFORTRAN_NUM_IMAGES=value)
+    result = execute(compiler.build("components"), "halo", variables={"GFORTRAN_NUM_IMAGES": value})
     assert succeed(result) == "ok\n" * images
 
 
 @pytest.mark.parametrize("value", ["0", "-1", "many", "5000"])
 def test_a_bad_number_of_images_is_refused(compiler, value):
-    result = execute(compiler.build("access"), "scalars", GFORTRAN_NUM_IMAGES=value)
+    result = execute(compiler.build("access"), "scalars", variables={"GFORTRAN_NUM_IMAGES": value})
     assert result.returncode == 2
     assert f'GFORTRAN_NUM_IMAGES must be a number from 1 to 4096, not "{value}"' in result.stderr
 
@@ -187,7 +190,7 @@ def test_a_launcher_outranks_the_variable(compiler):
 def mpiexec(*words):
     options = ["-launcher", "fork", "-hosts", "127.0.0.1", "-iface", "lo"]
     launcher = [*CONFINED, f"{os.environ['MPICH']}/bin/mpiexec", *options]
-    return execute(*launcher, *words, GFORTRAN_NUM_IMAGES=5)
+    return execute(*launcher, *words, variables={"GFORTRAN_NUM_IMAGES": 5})
 
 
 def test_mpiexec_starts_images(compiler):

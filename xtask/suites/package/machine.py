@@ -5,10 +5,11 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import tarfile
 from functools import cached_property
 from pathlib import Path
+
+from jobs import execute, succeed
 
 CHECKOUT = Path(__file__).parents[3]
 DEADLINE_SECONDS = 1800
@@ -40,18 +41,14 @@ class Machine:
         }
 
     def run(self, *command: object, cwd: Path | None = None, **variables: object) -> str:
-        result = subprocess.run(
-            [str(word) for word in command],
+        result = execute(
+            *command,
             cwd=cwd or self.home,
-            env=self.variables | {name: str(value) for name, value in variables.items()},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=DEADLINE_SECONDS,
-            check=False,
+            variables=variables,
+            inherited=self.variables,
+            seconds=DEADLINE_SECONDS,
         )
-        assert result.returncode == 0, result.stdout + result.stderr
-        return result.stdout
+        return succeed(result)
 
     def cargo(self, *arguments: object, cwd: Path | None = None) -> str:
         """Cargo, as it will be once the crates are published."""
