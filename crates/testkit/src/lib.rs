@@ -5,9 +5,13 @@
 //! inside the bodies, and the code between its jobs must be cheap and do the same every time.
 
 mod board;
+#[cfg(target_os = "linux")]
+mod signals;
 
 pub use board::Board;
 use rankwise_transport::Job;
+#[cfg(target_os = "linux")]
+pub use signals::under_signals;
 use std::cell::Cell;
 use std::io::Read;
 use std::process::{Child, Command, ExitStatus, Stdio};

@@ -2,7 +2,7 @@
 
 use crate::endpoint::Endpoint;
 use crate::host::Host;
-use crate::platform::{HAS_THREADS, Instant, begin_spin, is_spin_over};
+use crate::platform::{HAS_THREADS, Instant, begin_spin, is_spin_over, pause};
 use crate::protocol::Armed;
 use std::cell::Cell;
 use std::time::Duration;
@@ -95,7 +95,7 @@ impl Waiter {
     /// The same, with no spin.
     pub(crate) fn doze(&mut self) {
         if !self.give_way() {
-            std::thread::sleep((self.waited() / 4).min(TICK));
+            pause((self.waited() / 4).min(TICK));
         }
     }
 }

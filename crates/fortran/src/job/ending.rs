@@ -135,7 +135,7 @@ pub(super) fn follow_any_error(image: &Image) {
         return;
     };
     while image.board.sentence().is_none() && image.link().departure(culprit).is_none() {
-        std::thread::sleep(Duration::from_millis(1));
+        rankwise_transport::platform::pause(Duration::from_millis(1));
     }
     obey(image, image.board.sentence().unwrap_or(RUNTIME_ERROR as u8));
 }

@@ -37,7 +37,7 @@ impl Sample for Wired {
             if left.0.is_multiple_of(1024) {
                 trigger::note_operator();
                 if DAWDLES.get() {
-                    std::thread::sleep(Duration::from_micros(50));
+                    rankwise_transport::platform::pause(Duration::from_micros(50));
                 }
             }
             Self(entangle(left.0, right.0))

@@ -190,7 +190,7 @@ impl Script<'_> {
             large.check(matches!(outcome, Ok(Ok(()))));
             // Even a rank that panics must not have its arrays touched afterwards.
             let outcome = outcome.unwrap_or_else(|panic| {
-                std::thread::sleep(TIMEOUT);
+                rankwise_transport::platform::pause(TIMEOUT);
                 large.check_untouched();
                 resume_unwind(panic)
             });

@@ -7,6 +7,7 @@ use super::scenario::{Fault, Kind};
 use super::{News, PLANTED_PANIC};
 use crate::job::{Event, report};
 use rankwise::World;
+use rankwise_transport::platform::pause;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, Thread};
@@ -110,7 +111,7 @@ impl Trigger {
             Kind::Kill => raise(libc::SIGKILL),
             Kind::Panic => std::panic::panic_any(PLANTED_PANIC),
             Kind::Exit => self.assassin.iter().for_each(Thread::unpark),
-            _ if self.in_threads => thread::sleep(Duration::from_millis(milliseconds)),
+            _ if self.in_threads => pause(Duration::from_millis(milliseconds)),
             Kind::Freeze | Kind::FreezeKill | Kind::Timeout => {
                 let (process, kill) = (std::process::id() as i32, kind.is_fatal());
                 report(&Event::Stopping { process, milliseconds, kill });
@@ -174,9 +175,6 @@ impl Timer {
         // SAFETY: zeros are valid for these structures, each pointer leads to one, and the handler
         // neither allocates nor locks.
         unsafe {
-            // What is left of an interrupted sleep includes the slack, so with ticks closer together
-            // than that, `thread::sleep` would never end.
-            libc::prctl(libc::PR_SET_TIMERSLACK, 1 as libc::c_ulong);
             libc::signal(libc::SIGUSR2, tick as *const () as libc::sighandler_t);
             let (mut event, mut timer) = (std::mem::zeroed::<libc::sigevent>(), std::mem::zeroed());
             (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_THREAD_ID, libc::SIGUSR2);

@@ -100,7 +100,16 @@ fn grow(file: BorrowedFd, length: u64) -> io::Result<()> {
 
 /// Takes the memory now, so that a shortage is an error here and not a fault at first touch.
 pub(super) fn commit(file: BorrowedFd, offset: u64, bytes: u64) -> io::Result<()> {
-    Ok(rustix::io::retry_on_intr(|| fallocate(file, FallocateFlags::empty(), offset, bytes))?)
+    let (mut done, mut step) = (0, bytes);
+    while done < bytes {
+        step = step.min(bytes - done);
+        match fallocate(file, FallocateFlags::empty(), offset + done, step) {
+            // Older kernels undo the whole call at any signal, so it must fit between two.
+            Err(rustix::io::Errno::INTR) => step = step.div_ceil(2),
+            outcome => done += outcome.map(|()| step)?,
+        }
+    }
+    Ok(())
 }
 
 /// A part of the file in this process's address space. A forked child does not inherit it.

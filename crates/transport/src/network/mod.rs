@@ -264,7 +264,7 @@ impl Network {
         board.losses.part(&mut **wire, status.into());
         while !core.board.losses.may_close() && start.elapsed() < RECEIPT_DUE {
             if !core.poll(None) {
-                std::thread::sleep((start.elapsed() / 8).min(HAND_OVER));
+                crate::platform::pause((start.elapsed() / 8).min(HAND_OVER));
             }
         }
         if let Some(mut wire) = core.wire.take() {

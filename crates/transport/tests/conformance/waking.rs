@@ -121,3 +121,13 @@ fn a_waiter_sleeps_instead_of_yielding_while_that_feeds_a_busy_thread() {
         rankwise_testkit::wait_until("yields to resume", yields);
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn signals_neither_prolong_a_pause_nor_cut_it_short() {
+    rankwise_testkit::in_this_process(|| {
+        let (start, time) = (Instant::now(), Duration::from_millis(30));
+        rankwise_testkit::under_signals(|| rankwise_transport::platform::pause(time));
+        assert!(start.elapsed() >= time);
+    });
+}

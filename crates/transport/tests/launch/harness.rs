@@ -1,6 +1,6 @@
 //! Starts the test binary again as a rank, with nothing but the variables that a test gives it.
 
-use rankwise_testkit::{DEADLINE, wait_until};
+use rankwise_testkit::{DEADLINE, under_signals, wait_until};
 use rankwise_transport::launch::{self, Launch, PIECE_BYTES};
 use std::error::Error;
 use std::io::Read;
@@ -23,6 +23,9 @@ pub fn test(body: impl FnOnce()) {
 fn act(part: &str) -> Result<String, Box<dyn Error>> {
     if let Some(variables) = part.strip_prefix("launch:") {
         return Ok(descendant(&(variables.replace(',', " ") + " RANKWISE_WRAPPED=1")));
+    }
+    if part == "meet-under-signals" {
+        return under_signals(|| act("meet"));
     }
     let Some(launch) = launch::detect()? else { return Ok("alone".into()) };
     let Launch { rank, size, launcher, is_mpi, on_one_host, .. } = launch;

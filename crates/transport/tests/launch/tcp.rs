@@ -114,6 +114,16 @@ fn a_rank_that_dies_or_never_comes_is_named() {
 }
 
 #[test]
+fn signals_do_not_put_off_the_time_out() {
+    test(|| {
+        let step = Step::new(2);
+        let _silent = TcpListener::bind(step.addresses()[0]).unwrap();
+        step.rank(1, &format!("{SECRET} RANKWISE_JOIN_TIMEOUT=0.01 ACT=meet-under-signals"))
+            .fails_with("something other than this job listens there");
+    });
+}
+
+#[test]
 fn the_secret_comes_from_a_variable_or_a_private_file() {
     test(|| {
         let step = Step::new(4);

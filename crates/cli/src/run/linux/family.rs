@@ -5,8 +5,8 @@
 //! This reads all of `/proc`, which a job that ends by itself never needs.
 
 use std::collections::{BTreeSet, HashMap};
+use std::fs;
 use std::time::Duration;
-use std::{fs, thread};
 
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
@@ -25,7 +25,7 @@ pub fn signal_all(supervisor: Pid, signal: Signal) -> bool {
 pub fn kill_all(supervisor: Pid) {
     let mut pause = Duration::from_millis(1);
     while signal_all(supervisor, Signal::SIGKILL) {
-        thread::sleep(pause);
+        rankwise_transport::platform::pause(pause);
         pause = (pause * 2).min(Duration::from_millis(100));
     }
 }

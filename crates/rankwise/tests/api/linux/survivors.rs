@@ -5,7 +5,7 @@ use crate::recovery::assert_recovers;
 use crate::support::{Dice, assert_error, assert_works, list, noise, pause};
 use rankwise::ErrorKind::RankFailed;
 use rankwise::{Result, World, op};
-use rankwise_testkit::{Board, processes};
+use rankwise_testkit::{Board, on_hosts, processes, under_signals};
 use std::time::Duration;
 
 #[test]
@@ -73,6 +73,23 @@ fn a_frozen_rank_is_waited_for_until_it_resumes_or_dies() {
             });
         });
     }
+}
+
+/// With no launcher to say how the rank died, its neighbours sleep for a while in case one does.
+#[test]
+fn a_stream_of_signals_does_not_hold_up_a_recovery() {
+    on_hosts(&[0, 0, 0, 1], &[1], || {
+        let world = rankwise::init().unwrap();
+        let _ = world.barrier();
+        if world.rank() == 1 {
+            die();
+        }
+        under_signals(|| {
+            assert_eq!(world.barrier().unwrap_err().kind(), RankFailed);
+            assert_recovers(&world, &[0, 2, 3]).unwrap();
+            drop(world);
+        });
+    });
 }
 
 /// One round of work, whose result shows that all agree on who the members are.

@@ -77,22 +77,42 @@ pub fn read(stream: &mut dyn Stream, deadline: Instant) -> io::Result<Result<Vec
     Ok(if head[0] == 0 { Ok(body) } else { Err(String::from_utf8_lossy(&body).into_owned()) })
 }
 
-pub fn fill(stream: &mut dyn Stream, mut bytes: &mut [u8], deadline: Instant) -> io::Result<()> {
-    while !bytes.is_empty() {
+pub fn fill(stream: &mut dyn Stream, bytes: &mut [u8], deadline: Instant) -> io::Result<()> {
+    Timed { stream, deadline }.read_exact(bytes).map_err(|cause| match cause.kind() {
+        ErrorKind::WouldBlock => ErrorKind::TimedOut.into(),
+        // Without the standard library's words about a buffer.
+        ErrorKind::UnexpectedEof => ErrorKind::UnexpectedEof.into(),
+        _ => cause,
+    })
+}
+
+/// A stream whose reads block until a deadline. A socket's own time-out would begin anew after every
+/// byte and every signal.
+pub struct Timed<'a> {
+    pub stream: &'a mut dyn Stream,
+    pub deadline: Instant,
+}
+
+impl Read for Timed<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         // What has already arrived counts, even after the deadline.
-        let left = deadline.saturating_duration_since(Instant::now());
-        stream.socket().set_read_timeout(Some(left.max(Duration::from_millis(1))))?;
-        match stream.read(bytes) {
-            Ok(0) => return Err(ErrorKind::UnexpectedEof.into()),
-            Ok(count) => bytes = &mut bytes[count..],
-            Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
-            Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
-                return Err(ErrorKind::TimedOut.into());
-            }
-            Err(cause) => return Err(cause),
-        }
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        self.stream.socket().set_read_timeout(Some(left.max(Duration::from_millis(1))))?;
+        self.stream.read(bytes).map_err(|cause| match cause.kind() {
+            ErrorKind::Interrupted if left.is_zero() => ErrorKind::WouldBlock.into(),
+            _ => cause,
+        })
     }
-    Ok(())
+}
+
+impl Write for Timed<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.stream.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.stream.flush()
+    }
 }
 
 /// Refuses a piece that the other ways to meet could not carry either.

@@ -140,7 +140,7 @@ fn shake_hands<S: Stream + 'static>(
 ) -> Arrival {
     let socket = stream.socket();
     let prepared = socket.set_nonblocking(false).and(socket.set_write_timeout(Some(HANDSHAKE)));
-    prepared.and(socket.set_read_timeout(Some(HANDSHAKE))).map_err(|cause| cause.to_string())?;
+    prepared.map_err(|cause| cause.to_string())?;
     vet(&mut stream)?;
     let hello = frame::read(&mut stream, Instant::now() + HANDSHAKE);
     let hello = hello.map_err(|_| "it did not give its rank")??;

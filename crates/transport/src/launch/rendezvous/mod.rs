@@ -17,6 +17,7 @@ pub(super) use hub::name;
 pub(super) use local::{on_this_host, peer};
 pub(super) use tcp::over_tcp;
 
+use crate::platform::pause;
 use std::time::{Duration, Instant};
 
 /// How long a new connection has to show that it belongs to the job.
@@ -33,7 +34,6 @@ pub(super) fn persist<T, E>(
         if outcome.is_some() || start.elapsed() >= limit {
             return Ok(outcome);
         }
-        let pause = start.elapsed() / 8;
-        std::thread::sleep(pause.clamp(Duration::from_millis(1), Duration::from_millis(500)));
+        pause((start.elapsed() / 8).clamp(Duration::from_millis(1), Duration::from_millis(500)));
     }
 }

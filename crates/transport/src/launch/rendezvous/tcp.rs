@@ -4,7 +4,7 @@
 //! job or service at a port moves on without having sent a byte, and one that finds the right sign
 //! but fails the proof knows that the secrets differ.
 
-use super::frame::{self, Stream};
+use super::frame::{self, Stream, Timed};
 use super::guest::Guest;
 use super::hub::Hub;
 use super::{Address, HANDSHAKE, VARIABLE, persist};
@@ -34,7 +34,7 @@ pub fn over_tcp(
         let vet = move |stream: &mut TcpStream| {
             let from = stream.peer_addr().map_err(|cause| cause.to_string())?.ip().to_canonical();
             let signed = stream.set_nodelay(true).and_then(|()| stream.write_all(&sign));
-            let proof = signed.and_then(|()| prove(stream, &secret, &sign, false));
+            let proof = signed.and_then(|()| prove(in_time(stream), &secret, &sign, false));
             proof.map_err(|cause| format!("{from} did not prove the secret ({cause})"))
         };
         let (hub, route) = Hub::gather(launch, || Ok(listener.accept()?.0), vet)?;
@@ -45,6 +45,10 @@ pub fn over_tcp(
     let (guest, hubs) = Guest::enter(launch, Box::new(hub))?;
     // A guest that came by loopback is on rank 0's host, and is reached as rank 0 was.
     Ok((Box::new(guest), hubs.filter(|_| own.is_loopback()).unwrap_or(own)))
+}
+
+fn in_time(stream: &mut TcpStream) -> Timed<'_> {
+    Timed { stream, deadline: Instant::now() + HANDSHAKE }
 }
 
 fn bind(address: SocketAddr) -> io::Result<TcpListener> {
@@ -90,7 +94,7 @@ fn knock(target: SocketAddr, sign: &Sign) -> io::Result<TcpStream> {
     stream.set_nodelay(true)?;
     let mut shown = Sign::default();
     match frame::fill(&mut stream, &mut shown, Instant::now() + KNOCK) {
-        Ok(()) if shown == *sign => stream.set_read_timeout(Some(HANDSHAKE)).map(|()| stream),
+        Ok(()) if shown == *sign => Ok(stream),
         _ => Err(io::Error::other("something other than this job listens there")),
     }
 }
@@ -108,7 +112,7 @@ fn find(launch: &Launch, address: &Address, sign: &Sign, secret: &Secret) -> io:
             for mut target in hosts.iter().copied() {
                 target.set_port(port);
                 let proven = knock(target, sign)
-                    .and_then(|mut hub| prove(&mut hub, secret, sign, true).map(|()| hub));
+                    .and_then(|mut hub| prove(in_time(&mut hub), secret, sign, true).map(|()| hub));
                 match proven {
                     Ok(hub) => return Ok(Some(hub)),
                     Err(cause) if is_refusal(&cause) => {

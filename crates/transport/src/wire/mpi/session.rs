@@ -83,7 +83,7 @@ fn drain(limit: Duration) -> bool {
         if exchanges.iter_mut().fold(false, |moved, exchange| exchange.drain() | moved) {
             nap = Duration::ZERO;
         }
-        std::thread::sleep(nap);
+        crate::platform::pause(nap);
         nap = (nap + Duration::from_micros(5)).min(Duration::from_millis(2));
     }
     true

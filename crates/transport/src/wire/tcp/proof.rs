@@ -15,7 +15,6 @@ use super::Secret;
 use hmac::{Hmac, Mac};
 use sha2::Sha256;
 use std::io::{self, ErrorKind, Read, Write};
-use std::net::TcpStream;
 
 const MAGIC: &[u8; 8] = b"rankwise";
 /// The number after the slash counts changes to the protocol within a release.
@@ -243,14 +242,14 @@ pub fn plead_exhaustion(mut stream: impl Write) -> io::Result<()> {
 /// `purpose` separates uses and jobs, and must be the same at both ends. One end is `connecting`.
 /// The stream's own time-outs apply. A refusal is [`ErrorKind::PermissionDenied`], with its reason.
 pub fn prove(
-    stream: &mut TcpStream,
+    mut stream: impl Read + Write,
     secret: &Secret,
     purpose: &[u8],
     connecting: bool,
 ) -> io::Result<()> {
     let key = Key::new(secret, purpose);
     let mut handshake = match connecting {
-        true => Handshake::call(key, 0, 0, &mut *stream)?,
+        true => Handshake::call(key, 0, 0, &mut stream)?,
         false => Handshake::answer(key, 0),
     };
     match handshake.advance(stream, |_| true) {

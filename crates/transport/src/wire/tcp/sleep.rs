@@ -54,7 +54,7 @@ pub fn readiness(
         fn wait(&self, limit: Duration) {
             let Self(poller, agenda) = self;
             if poller.is_inherited() {
-                return std::thread::sleep(limit.min(LONGEST));
+                return crate::platform::pause(limit.min(LONGEST));
             }
             let due = Duration::from_micros(agenda.due.load(Relaxed));
             let limit = limit.min(LONGEST).min(due.saturating_sub(agenda.epoch.elapsed()));
