@@ -124,7 +124,9 @@ fn passes_a_later_part(call: &str, addresses: &HashMap<String, String>) -> bool 
         let mut words = pair[1].split([' ', '(', ')']);
         let section =
             words.find_map(|word| word.strip_suffix(".data").filter(|_| word.starts_with("parm.")));
+        // A polymorphic array has a descriptor too.
         is_token
+            && !pair[1].contains("._data.data")
             && match section {
                 Some(name) if call.contains(&format!("&{name},")) => false,
                 Some(name) => addresses.get(name).is_some_and(|at| !at.ends_with(")[0]")),
