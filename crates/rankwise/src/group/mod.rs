@@ -14,7 +14,7 @@ use crate::waiting::Rank;
 use crate::world::last_panic;
 use crate::{Error, ErrorKind, Result};
 pub(crate) use collectives::Queued;
-pub(crate) use composites::Errand;
+pub(crate) use composites::Handover;
 use exclusive::Exclusive;
 use rankwise_transport::{Departure, Link};
 use std::ops::Deref;

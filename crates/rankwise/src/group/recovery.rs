@@ -1,6 +1,6 @@
 //! Replacing a failed group by one of its survivors.
 
-use super::{Errand, Group, Hold, lock};
+use super::{Group, Handover, Hold, lock};
 use crate::raw::Site;
 use crate::waiting::{Progress, Task};
 use crate::{Error, ErrorKind, Result};
@@ -27,7 +27,7 @@ impl Hold {
             descendant.fail(descendant.inherit(self, &cause));
         }
         self.rank.engine.drain(self);
-        if self.try_errand(Errand::Recovering).is_none_or(|_alone| !link.begin_recovery()) {
+        if self.try_handover(Handover::Recovering).is_none_or(|_alone| !link.begin_recovery()) {
             let text = "this world has been recovered already; use the one that `recover` gave";
             return Err(Error::new(ErrorKind::InvalidArgument, Some(link.rank()), text));
         }

@@ -3,7 +3,7 @@
 use super::moving::ShapeOnly;
 use super::{World, maybe_sending, no_room};
 use crate::array::{Elements, dimension, sealed};
-use crate::group::{Errand, forked};
+use crate::group::{Handover, forked};
 use crate::raw::{Collective, Destination, Operation, Request};
 use crate::{Element, Error, ErrorKind, Input, Result};
 use ndarray::{ArrayRef, ArrayView, Dimension};
@@ -157,7 +157,7 @@ impl World {
     ) -> Result<HostArray<A::Element, <A::Owned as sealed::Owned>::Dim>> {
         const { assert!(align_of::<A::Element>() <= Commons::ALIGNMENT) };
         let (operation, mut shape) = (Operation::Share, ShapeOnly(Vec::new()));
-        let _alone = self.group.errand(Errand::Sharing, operation)?;
+        let _alone = self.group.handover(Handover::Sharing, operation)?;
         let output = Destination::fresh(<A::Owned as sealed::Owned>::Dim::NDIM, &mut shape);
         self.run(Request {
             operation,
@@ -208,7 +208,7 @@ impl World {
     /// ```
     #[track_caller]
     pub fn counter(&self) -> Result<Counter> {
-        let _alone = self.group.errand(Errand::Sharing, Operation::Counter)?;
+        let _alone = self.group.handover(Handover::Sharing, Operation::Counter)?;
         let memory =
             self.commons(Operation::Counter, Counter::WORDS * size_of::<u64>(), 0, |_| Ok(()))?;
         Ok(Counter(FarCounter::new(&self.group.link).map_or(Kept::Near(memory), Kept::Far)))

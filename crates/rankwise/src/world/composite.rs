@@ -48,7 +48,8 @@ impl<'a> Composite<'a> {
     ) -> Result<Described<F>> {
         self.world.group.check_process()?;
         let mut subject = Described(0, display);
-        subject.0 = match self.world.group.find_subject(words.clone()) {
+        let found = self.world.group.subjects(self.operation, self.site)?.find(words.clone());
+        subject.0 = match found {
             Some(number) => number,
             None => self.about(&subject).compare(words.collect())?,
         };
@@ -67,7 +68,7 @@ impl<'a> Composite<'a> {
                 Request { input: Some(view), ..request }.with_output(Destination::fixed(view)),
             )?;
         }
-        Ok(self.world.group.keep_subject(words))
+        Ok(self.world.group.subjects(self.operation, self.site)?.keep(words))
     }
 
     #[inline]

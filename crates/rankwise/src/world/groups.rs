@@ -1,7 +1,7 @@
 //! Making new groups from old.
 
 use super::{World, given, no_room, sending};
-use crate::group::Errand;
+use crate::group::Handover;
 use crate::raw::{Collective, Operation, Request, Site};
 use crate::{Element, Result};
 use rankwise_transport::Ticket;
@@ -104,7 +104,7 @@ impl World {
         key: usize,
         kind: Offshoot,
     ) -> Result<Option<World>> {
-        let _alone = self.group.errand(Errand::Founding, operation)?;
+        let _alone = self.group.handover(Handover::Founding, operation)?;
         let (link, rank) = (&self.group.link, self.rank());
         let give_up = |cause| self.group.fail(no_room(Some(rank), &cause));
         let wishes =

@@ -2,7 +2,7 @@
 
 use super::panics::{caught_panic, remember_panics};
 use super::{World, given, sending};
-use crate::group::Errand;
+use crate::group::Handover;
 use crate::raw::{Collective, Operation, Request};
 use crate::waiting::Lineage;
 use crate::{Error, ErrorKind, Result};
@@ -87,7 +87,7 @@ impl World {
 
     #[track_caller]
     fn multiply(&self, count: usize) -> Result<Vec<Link>> {
-        let _alone = self.group.errand(Errand::Founding, Operation::Threads)?;
+        let _alone = self.group.handover(Handover::Founding, Operation::Threads)?;
         let link = &self.group.link;
         let give_up = |cause| self.group.fail(no_room(Some(self.rank()), &cause));
         let objection = refuse_size(count, self.size());
