@@ -118,9 +118,9 @@ impl Host {
         self.census().ranks.fetch_add(change as u32, Relaxed);
     }
 
-    /// Has the launcher, if there is one, show the report of a long wait.
-    pub fn note_wait(&self, text: &str) {
-        self.launcher().inspect(|job| job.note_wait(text));
+    /// Has the launcher show the report of a long wait. False if there is none that will.
+    pub fn note_wait(&self, text: &str) -> bool {
+        self.launcher().is_some_and(|job| job.note_wait(text))
     }
 
     /// Leaves the text of a panic where peers and the launcher find it if the process dies of it.

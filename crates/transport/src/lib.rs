@@ -85,7 +85,7 @@ pub use spread::spread;
 pub use stall::{Needs, Stall};
 pub use stream::{Rings, Streams};
 pub use succession::Recovery;
-pub use threads::{Holders, Quiet, ThreadId, mark_thread, quiet, thread_id};
+pub use threads::{Holders, Quiet, ThreadId, mark_thread, own_stack, quiet, thread_id};
 pub use wait::{Alarm, Waiter};
 
 /// The most ranks that a world can have.

@@ -6,6 +6,9 @@
 //! time-out, as an idle pool or a `join` does. Any other thread may belong to a pool that is older
 //! than the world. It could act if it is running, waits for input, or is taking a short nap. A long
 //! sleep, or one nap after another, is what a watchdog does, and that must not hide a deadlock.
+//!
+//! That leniency is only for a world on a stack, which no older thread reaches but through a scope.
+//! One in a static or on the heap is within any thread's reach, and then all count as marked.
 
 /// Tells the threads of a process apart.
 pub type ThreadId = u32;
@@ -13,7 +16,9 @@ pub type ThreadId = u32;
 /// Which unmarked threads could come to hold a rank's world.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Holders {
-    /// The world is owned, and may have been put anywhere.
+    /// The world has been seen where any thread may reach it.
+    All,
+    /// It is owned, and may have been given away.
     Any,
     /// It is only borrowed by the rank's thread, which may have lent it to a pool.
     Older,
@@ -40,7 +45,7 @@ impl Quiet {
     }
 }
 
-pub use system::{quiet, thread_id};
+pub use system::{own_stack, quiet, thread_id};
 
 /// The name of the threads that tend wires. They never act for a rank.
 pub(crate) const WIRE_THREAD: &str = "rankwise-wire";
@@ -64,6 +69,8 @@ pub fn mark_thread() {
 mod system {
     use super::{Holders, Quiet, ThreadId};
     use std::fs;
+    use std::mem::MaybeUninit;
+    use std::ops::Range;
     use std::os::unix::fs::FileExt;
 
     /// A nap is a sleep of fewer seconds than this.
@@ -75,7 +82,7 @@ mod system {
 
     #[cold]
     pub fn mark() {
-        let mut set = std::mem::MaybeUninit::uninit();
+        let mut set = MaybeUninit::uninit();
         // SAFETY: the set is filled before it is read.
         unsafe {
             libc::sigemptyset(set.as_mut_ptr());
@@ -87,6 +94,20 @@ mod system {
     /// This thread's id.
     pub fn thread_id() -> ThreadId {
         rustix::thread::gettid().as_raw_pid() as ThreadId
+    }
+
+    /// The addresses that this thread's stack may take. Empty if the system does not say.
+    pub fn own_stack() -> Range<usize> {
+        let (mut attributes, mut start, mut bytes) =
+            (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+        // SAFETY: the attributes are read and destroyed only if they have been filled.
+        unsafe {
+            if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
+                libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut bytes);
+                libc::pthread_attr_destroy(attributes.as_mut_ptr());
+            }
+        }
+        start.addr()..start.addr() + bytes
     }
 
     /// What a thread sleeps on.
@@ -159,7 +180,9 @@ mod system {
             }
             let sleep = (thread, field("voluntary_ctxt_switches:")?.parse().ok()?);
             let blocked = u128::from_str_radix(field("SigBlk:")?, 16).ok()?;
-            let is_marked = blocked >> (signal() - 1) & 1 == 1 || suspected.contains(&thread);
+            let is_marked = blocked >> (signal() - 1) & 1 == 1
+                || suspected.contains(&thread)
+                || holders == Holders::All;
             match sleep_of(thread) {
                 Some(Sleep::Lock) if is_marked => quiet.marked.push(sleep),
                 // A main thread may end before the others.
@@ -171,7 +194,7 @@ mod system {
             }
         }
         let could_act = |&reader: &ThreadId| match holders {
-            Holders::Any => true,
+            Holders::All | Holders::Any => true,
             // A marked thread that is idle may be waiting for it.
             Holders::Older => !quiet.marked.is_empty() || birth(reader) <= birth(thread_id()),
             Holders::None => false,
@@ -186,6 +209,11 @@ mod system {
     use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
     pub fn mark() {}
+
+    /// Empty, since nothing here asks where a world lies.
+    pub fn own_stack() -> std::ops::Range<usize> {
+        0..0
+    }
 
     /// This thread's id.
     pub fn thread_id() -> ThreadId {

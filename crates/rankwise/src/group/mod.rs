@@ -40,6 +40,8 @@ pub(crate) struct Group {
     /// How many blocking ones have been recorded.
     recorded: AtomicU64,
     holds: AtomicUsize,
+    /// The address of the world in its last call, or 0.
+    whereabouts: AtomicUsize,
     /// The groups that this one was split from, and those split from it, at any remove.
     ancestors: Vec<Weak<Group>>,
     descendants: Mutex<Vec<Weak<Group>>>,
@@ -82,6 +84,7 @@ impl Hold {
             served: AtomicU64::new(0),
             recorded: AtomicU64::new(0),
             holds: AtomicUsize::new(1),
+            whereabouts: AtomicUsize::new(0),
             ancestors,
             descendants: Mutex::default(),
         });
@@ -108,6 +111,14 @@ impl Hold {
     pub fn of(group: Arc<Group>) -> Option<Self> {
         let more = |holds| (holds > 0).then_some(holds + 1);
         group.holds.fetch_update(Relaxed, Relaxed, more).ok().map(|_| Self(group))
+    }
+
+    /// Opens a user's call. Which threads use a world, and where it lies, show who could end a deadlock.
+    #[inline(always)]
+    pub fn enter(&self) -> &Group {
+        rankwise_transport::mark_thread();
+        self.whereabouts.store(std::ptr::from_ref(self).addr(), Relaxed);
+        self
     }
 
     /// A reference that does not keep the rank in the group.
@@ -162,6 +173,12 @@ impl Drop for Unwinding<'_> {
 impl Group {
     pub fn error(&self) -> Option<&Error> {
         self.error.get()
+    }
+
+    /// Where its world lay in its last call. `None` for a group that was split off: programs keep
+    /// those in lists, with no thought of other threads.
+    pub fn whereabouts(&self) -> Option<usize> {
+        Some(self.whereabouts.load(Relaxed)).filter(|&at| at != 0 && self.ancestors.is_empty())
     }
 
     pub fn office(&self) -> MutexGuard<'_, Office> {

@@ -45,7 +45,6 @@ impl Group {
         if bytes.max(size) > LEAST_CHUNK || shape.len() > MAX_DIMENSIONS || !self.runs_express() {
             return false;
         }
-        rankwise_transport::mark_thread();
         let mut office = self.office();
         let Office { outgoing, trays, .. } = &mut *office;
         let Some(outgoing) = outgoing.get_mut(to) else { return false };
@@ -86,7 +85,6 @@ impl Group {
         if !self.runs_express() {
             return false;
         }
-        rankwise_transport::mark_thread();
         let (link, mut office) = (&self.link, self.office());
         let first_in_line = office.wishes.is_empty() && !office.unwanted.contains_key(&(tag, from));
         let Office { incoming, outgoing, trays, .. } = &mut *office;

@@ -15,7 +15,7 @@ use crate::group::{Group, lock};
 use crate::{Error, ErrorKind};
 use rankwise_transport::{Endpoint, Needs, Quiet, Stall, ThreadId, thread_id};
 use std::collections::BTreeMap;
-use std::sync::Mutex;
+use std::sync::{Mutex, Weak};
 
 type Stalls = BTreeMap<usize, Stall>;
 
@@ -49,6 +49,8 @@ pub(super) struct Stalled<'a> {
     thread: ThreadId,
     /// The last episode that this thread's wait was part of.
     episode: Option<u64>,
+    /// Whether, at the last look, the records showed a cycle.
+    pub is_in_a_cycle: bool,
     _enrolled: Enrolled,
 }
 
@@ -115,7 +117,7 @@ impl<'a> Stalled<'a> {
     pub fn new(rank: &'a Rank) -> Self {
         let (thread, _enrolled) = (thread_id(), rank.lineage.enrol());
         lock(&rank.watch.0).waits.push(Wait { thread, needs: None, checked: false });
-        Self { rank, thread, episode: None, _enrolled }
+        Self { rank, thread, episode: None, is_in_a_cycle: false, _enrolled }
     }
 
     pub fn verdict(&self, group: &Group) -> Option<Error> {
@@ -129,7 +131,9 @@ impl<'a> Stalled<'a> {
     /// Call this just after finding `task` stuck.
     pub fn look(&mut self, task: &dyn Task) {
         let Rank { endpoint, engine, lineage, watch, groups, .. } = self.rank;
+        self.is_in_a_cycle = false;
         let (own, background) = (task.needs(), engine.survey());
+        let groups: Vec<_> = lock(groups).iter().filter_map(Weak::upgrade).collect();
         let mut guard = lock(&watch.0);
         let state = &mut *guard;
         let wait = state.waits.iter_mut().find(|wait| wait.thread == self.thread);
@@ -143,11 +147,11 @@ impl<'a> Stalled<'a> {
         self.episode = Some(state.episode);
 
         let stuck = suspects(endpoint.number(), |rank| endpoint.stall_of(rank));
-        if !stuck.is_empty() && state.waits.iter().all(|wait| wait.checked) {
+        self.is_in_a_cycle = !stuck.is_empty();
+        if self.is_in_a_cycle && state.waits.iter().all(|wait| wait.checked) {
             state.waits.iter_mut().for_each(|wait| wait.checked = false);
             let waiting = Vec::from_iter(state.waits.iter().map(|wait| wait.thread));
-            let groups = lock(groups).iter().filter(|group| group.strong_count() > 0).count();
-            let quiet = lineage.quiet(&waiting, groups > 1);
+            let quiet = lineage.quiet(&waiting, &groups);
             if !state.stays_quiet(quiet) {
                 // Another thread may have acted for the rank, or may yet.
                 let same = state.published.take().expect("it was just published");

@@ -17,6 +17,7 @@ pub(crate) use jobs::{Epilogue, Job, Key, Lane, Outset};
 pub(crate) use lineage::Lineage;
 use rankwise_transport::platform::HAS_THREADS;
 use rankwise_transport::{Alarm, Endpoint, Needs, Waiter};
+use std::io::Write;
 use std::sync::{Arc, LazyLock, Mutex, Weak};
 use std::time::Duration;
 
@@ -262,11 +263,20 @@ impl<'g> Vigil<'g> {
         }
         // The longer a wait has been no deadlock, the less is spent on looking for one.
         self.next_look = waited + (waited / 8).clamp(LOOK, 10 * LOOK);
-        self.stalled.get_or_insert_with(|| Stalled::new(&self.group.rank)).look(task);
+        let stalled = self.stalled.get_or_insert_with(|| Stalled::new(&self.group.rank));
+        stalled.look(task);
         if waited > *LONG_WAIT && !std::mem::replace(&mut self.reported, true) {
-            let (_, text) = self.group.account(task, waited);
+            let (_, mut text) = self.group.account(task, waited);
+            if stalled.is_in_a_cycle {
+                text +=
+                    "; that is a deadlock, unless a rank is stopped or another thread acts for one";
+            }
             tracing::warn!("{text}");
-            self.group.link.host().note_wait(&text);
+            // The one thing that the library prints: nothing else would show why a job hangs.
+            if !self.group.link.host().note_wait(&text) && !tracing::enabled!(tracing::Level::WARN)
+            {
+                let _ = writeln!(std::io::stderr(), "rankwise: {text}");
+            }
         }
     }
 }

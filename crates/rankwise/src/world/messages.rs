@@ -49,7 +49,7 @@ impl World {
     ) -> Result<()> {
         // SAFETY: the view comes from a sealed trait, under a shared borrow.
         let mut send = unsafe {
-            if self.group.send_express(&input, to, tag) {
+            if self.group.enter().send_express(&input, to, tag) {
                 return Ok(());
             }
             Send::new(&self.group, input, to, tag, site)?
@@ -117,6 +117,7 @@ impl World {
         tag: u32,
         site: Site,
     ) -> Result<usize> {
+        self.group.enter();
         // SAFETY: the destination comes from a sealed trait, under a unique borrow.
         let mut receive = unsafe {
             if let Some(from) = from
@@ -222,7 +223,7 @@ impl World {
         tag: u32,
         site: Site,
     ) -> Result<()> {
-        let group = &*self.group;
+        let group = self.group.enter();
         // SAFETY: as in `send_raw`.
         if unsafe { group.send_express(&input, to, tag) } {
             return self.receive_raw(output, Some(from), tag, site).map(drop);
@@ -251,7 +252,7 @@ impl World {
     /// ```
     #[track_caller]
     pub fn probe(&self, from: Option<usize>, tag: u32) -> Result<Envelope> {
-        let mut probe = Probe::new(&self.group, from, tag, Site::caller())?;
+        let mut probe = Probe::new(self.group.enter(), from, tag, Site::caller())?;
         self.group.attend("probe", Site::caller(), &mut probe, |_| 0).map(|()| given(probe.found))
     }
 
@@ -259,7 +260,7 @@ impl World {
     /// loop round it cannot hang.
     #[track_caller]
     pub fn try_probe(&self, from: Option<usize>, tag: u32) -> Result<Option<Envelope>> {
-        let mut probe = Probe::new(&self.group, from, tag, Site::caller())?;
+        let mut probe = Probe::new(self.group.enter(), from, tag, Site::caller())?;
         // A loop round this call is a wait like any other.
         let obstacle = self.group.obstacle(&mut probe, crate::waiting::ENQUIRY);
         self.group.poll(&probe);

@@ -157,7 +157,7 @@ impl World {
     #[inline]
     pub unsafe fn execute(&self, request: &mut Request) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.group.execute(request) }
+        unsafe { self.group.enter().execute(request) }
     }
 
     /// Overrides the choice of algorithm, for tests and benchmarks.

@@ -250,8 +250,7 @@ impl World {
         make: impl FnOnce(&'static Group, &'static mut B) -> Result<K>,
         finish: fn(B, K::Found, &Group) -> Result<T>,
     ) -> Result<Pending<T>> {
-        self.group.check()?;
-        rankwise_transport::mark_thread();
+        self.group.enter().check()?;
         let makings = Box::into_raw(Box::new(Makings { buffers, found: None, finish }));
         // SAFETY: the engine keeps the group for as long as the job, which drops the task before
         // the buffers. If there is no task, nothing refers to them.

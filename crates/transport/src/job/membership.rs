@@ -221,12 +221,11 @@ impl Membership {
         self.last_words(self.rank).panic.write(text);
     }
 
-    pub fn note_wait(&self, text: &str) {
+    /// Whether there is a launcher to tell.
+    pub fn note_wait(&self, text: &str) -> bool {
         self.last_words(self.rank).long_wait.write(text);
-        if let Some(launcher) = Pid::from_raw(self.file.control().launcher.load(Relaxed) as i32) {
-            // If the launcher is gone, there is nobody to tell.
-            let _ = kill_process(launcher, Signal::URG);
-        }
+        let launcher = Pid::from_raw(self.file.control().launcher.load(Relaxed) as i32);
+        launcher.is_some_and(|launcher| kill_process(launcher, Signal::URG).is_ok())
     }
 
     /// Keeps the first error only.

@@ -98,7 +98,7 @@ uncallable! {
     map_once(u64, usize) -> io::Result<std::sync::Arc<Mapping>>;
     note_error(&str, Option<usize>) -> ();
     note_panic(&str) -> ();
-    note_wait(&str) -> ();
+    note_wait(&str) -> bool;
     rank() -> usize;
     read(u64, &mut [u8]) -> io::Result<()>;
     reserve(usize) -> io::Result<u64>;

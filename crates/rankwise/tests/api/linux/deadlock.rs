@@ -4,9 +4,9 @@
 use super::system::apart;
 use crate::recovery::assert_recovers;
 use crate::support::{Setup, assert_error, assert_works, list, neighbours, run};
-use rankwise::ErrorKind::Deadlock;
+use rankwise::ErrorKind::{Deadlock, Timeout};
 use rankwise::{Result, World, op};
-use rankwise_testkit::{Board, processes};
+use rankwise_testkit::{Board, processes, same_body};
 
 #[track_caller]
 fn assert_deadlock<T>(result: Result<T>, words: &[&str]) {
@@ -140,6 +140,8 @@ fn watchdogs_that_are_older_than_the_world_do_not_hide_it() {
             });
         }
         let world = rankwise::init().unwrap();
+        let groups = Box::new([world.duplicate().unwrap()]);
+        assert_deadlock(groups[0].receive::<u8>(1 - world.rank(), 0), &[]);
         assert_deadlock(world.receive::<u8>(1 - world.rank(), 0), &[]);
     });
 }
@@ -155,5 +157,25 @@ fn threads_that_are_idle_or_stuck_too_do_not_hide_it() {
             }
         });
         Ok(())
+    });
+}
+
+#[test]
+fn one_that_a_thread_hides_is_reported_as_a_long_wait_with_no_launcher() {
+    const CHILD: &str = "RANKWISE_LONG_WAIT";
+    processes(1, &[], || {
+        if std::env::var_os(CHILD).is_some() {
+            let (mut input, _open) = std::io::pipe().unwrap();
+            let world = rankwise::init().unwrap();
+            std::thread::spawn(move || std::io::Read::read(&mut input, &mut [0]));
+            world.set_timeout(Some(std::time::Duration::from_millis(500)));
+            assert_error(&world.receive::<u8>(0, 3).unwrap_err(), Timeout, Some(0), &[]);
+            return;
+        }
+        let _world = rankwise::init().unwrap();
+        let output = same_body().env(CHILD, "0").output().unwrap();
+        let said = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success(), "{said}");
+        assert!(said.contains("rank 0 waited") && said.contains("is a deadlock, unless"), "{said}");
     });
 }

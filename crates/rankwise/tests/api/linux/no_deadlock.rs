@@ -4,7 +4,8 @@ use super::system::{apart, await_stop, signal};
 use crate::support::{Setup, list, neighbours, pause, run, summed};
 use rankwise::{Result, World, op};
 use rankwise_testkit::{Board, processes};
-use std::sync::{Arc, mpsc};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 const LONG: u64 = 450;
@@ -191,5 +192,61 @@ fn such_a_thread_passes_its_input_to_one_that_sends() {
             })
         });
         outcome.unwrap();
+    });
+}
+
+/// Takes `LONG`, in one of the ways that a watchdog waits.
+fn dally(way: usize) {
+    let start = Instant::now();
+    while start.elapsed() < Duration::from_millis(LONG) {
+        if way == 0 { pause(5) } else { std::thread::park_timeout(Duration::from_millis(LONG)) }
+    }
+}
+
+#[test]
+fn an_older_thread_that_polls_or_has_a_timer_gets_the_world_from_a_static_or_the_heap() {
+    static WORLD: OnceLock<World> = OnceLock::new();
+    for way in 0..2 {
+        processes(2, &[], || {
+            let (worlds, world_for_it) = mpsc::channel::<&'static World>();
+            std::thread::spawn(move || {
+                let world = world_for_it.recv().unwrap();
+                dally(way);
+                (world.rank() == 0).then(|| world.send(&7u8, 1, 0).unwrap())
+            });
+            let world = rankwise::init().unwrap();
+            let world =
+                if way == 0 { WORLD.get_or_init(|| world) } else { Box::leak(world.into()) };
+            worlds.send(world).unwrap();
+            wait_for_each_other(world).unwrap();
+        });
+    }
+}
+
+/// A rank that is the last to come to a collective never waits in it.
+#[test]
+fn an_older_thread_that_has_made_only_a_collective_is_no_watchdog() {
+    processes(2, &[], || {
+        let (groups, groups_for_it) = mpsc::channel::<[World; 2]>();
+        let has_called = Arc::new(AtomicBool::new(false));
+        let called = Arc::clone(&has_called);
+        let helper = std::thread::spawn(move || {
+            let [alone, both] = groups_for_it.recv().unwrap();
+            alone.barrier().unwrap();
+            called.store(true, Relaxed);
+            dally(0);
+            both.send(&7u8, 1, 0).unwrap();
+        });
+        let world = rankwise::init().unwrap();
+        let (alone, both) = (world.split(world.rank(), 0).unwrap(), world.duplicate().unwrap());
+        if world.rank() == 0 {
+            groups.send([alone, both]).unwrap();
+            rankwise_testkit::wait_until("the helper's call", || has_called.load(Relaxed));
+            assert_eq!(world.receive::<u8>(1, 0).unwrap(), 7);
+            helper.join().unwrap();
+        } else {
+            world.send(&both.receive::<u8>(0, 0).unwrap(), 0, 0).unwrap();
+            std::mem::forget(groups);
+        }
     });
 }

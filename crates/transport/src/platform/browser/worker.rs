@@ -61,8 +61,9 @@ impl Worker {
     /// The page is told of every panic, whether or not the worker has joined.
     pub fn note_panic(&self, _text: &str) {}
 
-    pub fn note_wait(&self, text: &str) {
+    pub fn note_wait(&self, text: &str) -> bool {
         eprintln!("rankwise: {text}");
+        true
     }
 }
 

@@ -142,8 +142,7 @@ impl MeshWorld {
         halo: &Halo,
     ) -> Result<()> {
         let site = Site::caller();
-        self.group.check()?;
-        rankwise_transport::mark_thread();
+        self.group.enter().check()?;
         let Halos { plans, channels } = &mut *lock(&self.halos);
         let index = match plans.iter().position(|plan| plan.serves(&array, element, halo)) {
             Some(index) => index,
