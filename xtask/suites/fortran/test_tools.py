@@ -83,11 +83,15 @@ def with_statement(path, statement):
     return path
 
 
-@pytest.mark.parametrize("option", ["-pipe", "-flto", "-fno-plt"])
-def test_a_pointer_is_told_from_a_component_however_code_is_made(compiler, tmp_path, option):
-    source = with_statement(tmp_path / "a [1] b.f90", "call co_broadcast(bags(2), 1)")
-    succeed(compiler.fc("-Os", option, source, cwd=tmp_path))
+def test_broadcasts_are_marked_however_code_is_made_and_other_outputs_are_kept(compiler, tmp_path):
+    (tmp_path / "a [1] b.f90").write_text("module empty\nend module\ninclude 'point.h'\n")
+    with_statement(tmp_path / "point.h", "call co_broadcast(bags(2), 1)")
+    options = ["-Os", "-pipe", "-flto", "-fno-plt", "-cpp", "-MMD", "-fstack-usage", "-J."]
+    succeed(compiler.fc(*options, "-c", "a [1] b.f90", "-o", "a.o", cwd=tmp_path))
+    succeed(compiler.fc("a.o", cwd=tmp_path))
     assert succeed(alone(2, tmp_path / "a.out")) == "1 1 1 2\n"
+    assert re.search(r"(^| )(\./)?empty\.mod", (tmp_path / "a.d").read_text())
+    assert "main" in (tmp_path / "a.su").read_text()
 
 
 def test_without_fc_what_may_be_a_pointer_or_a_component_is_refused(compiler, tmp_path):

@@ -102,7 +102,7 @@ impl Broadcasts {
         Ok(Self(marks))
     }
 
-    pub fn has_components(&self) -> bool {
+    fn has_components(&self) -> bool {
         !self.0.is_empty()
     }
 
@@ -118,7 +118,7 @@ impl Broadcasts {
         places
     }
 
-    /// Renames the calls in `assembly`. If there are components, it was made with `-dP`, as was `graph`.
+    /// Renames the calls in `assembly`. It was made with `-dP`, in the same run as `graph`.
     pub fn mark(&self, assembly: &[u8], graph: &str) -> Result<Vec<u8>> {
         let places = self.by_place(graph);
         let (mut marked, mut comment) = (Vec::with_capacity(assembly.len()), String::new());
