@@ -37,7 +37,7 @@ program mistranslated
 #endif
   call peek(row)
   call peek(row(1:3))
-  copy%list = a[1]%list
+  if (allocated(a[1]%list)) copy%list = a[1]%list
   k = a[1]%k + b[1]%p(row(1))
   row(1)[1] = row(2)[1]
   row(1)[1] = row(2) + 1

@@ -80,7 +80,7 @@ fn laid_out_twice(parsed: &str) -> impl Iterator<Item = &str> {
     for line in parse_tree::lines(parsed) {
         if line.attributes.starts_with("(MODULE") {
             modules.insert(line.symbol);
-        } else if line.procedure.starts_with("_caf_accessor") {
+        } else if line.procedure.starts_with("_caf_") {
             accessed.insert(line.symbol);
         } else if is_pointer(&line)
             && !line.attributes.contains("USE-ASSOC")
