@@ -49,6 +49,9 @@ pub use plan::{
 };
 pub use route::Route;
 pub use schedule::{Edge, Interpreter, Order, Schedule, ScheduleError, Traversal};
-pub use select::{DIRECT_HOSTS, LEAST_ADDRESSED, SHARED_OUT, Workload, carry_limit, chunk_bytes};
+pub use select::{
+    DIRECT_HOSTS, FULL_CACHE, LEAST_ADDRESSED, SHARED_OUT, Workload, carry_limit, chunk_bytes,
+    largest_chunk,
+};
 pub use tiling::{Place, SpanningTree, Tiling};
 pub use verify::{verify, verify_opening};

@@ -18,6 +18,8 @@ const LEAST_PART: usize = 2 * KIB;
 /// Ranks that touch shorter runs of one array fight over its cache lines, since a processor fetches
 /// ahead as far as the end of a page.
 const BORROWED_RUN: usize = 8 * KIB;
+/// A core's own cache is of no more use to a stream if it is larger than this.
+pub const FULL_CACHE: usize = 1024 * KIB;
 /// From this many elements on, ranks share out the work of a slow operator, and carry nothing.
 pub const SHARED_OUT: usize = 1024;
 
@@ -165,5 +167,11 @@ pub fn chunk_bytes(bytes: usize, hosts: usize) -> usize {
     if hosts > 1 {
         return NETWORK_CHUNK * (bytes / 2 / NETWORK_CHUNK).clamp(1, 2);
     }
-    (bytes / 4).clamp(32 * KIB, 256 * KIB)
+    (bytes / 4).clamp(32 * KIB, largest_chunk(FULL_CACHE))
+}
+
+/// The most in a chunk on one host, if every core has a `cache` of its own with so many bytes. A
+/// ring of four then fits there.
+pub const fn largest_chunk(cache: usize) -> usize {
+    cache / 4
 }

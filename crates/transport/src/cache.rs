@@ -1,6 +1,10 @@
 //! Steering the processor's caches. None of this changes what any rank reads.
 
+use std::sync::LazyLock;
+
 const LINE: usize = 64;
+/// About as many bytes as a core can have on their way at once.
+pub const FETCHED_AHEAD: usize = 4096;
 /// Taking the lines for more than this would hold up the call that asks, to speed the next.
 const PREPARED: usize = 8 << 10;
 
@@ -49,22 +53,39 @@ pub fn prefetch_to_write(start: *const u8, bytes: usize) {
 }
 
 /// The bytes in this processor's largest cache, if [`copy_past_cache`] is of any use here.
-#[cfg(target_arch = "x86_64")]
+#[inline]
 pub fn largest_cache() -> Option<usize> {
-    static BYTES: std::sync::LazyLock<Option<usize>> = std::sync::LazyLock::new(|| {
-        let caches = raw_cpuid::CpuId::new().get_cache_parameters()?;
+    CACHES.iter().map(|cache| cache.1).max()
+}
+
+/// The bytes in a core's second-level cache, if that is known.
+#[inline]
+pub fn own_cache() -> Option<usize> {
+    CACHES.iter().find(|cache| cache.0 == 2).map(|cache| cache.1)
+}
+
+/// The level and the size of each cache. Only x86-64 is asked, as only it has stores that pass them.
+static CACHES: LazyLock<Vec<(u8, usize)>> = LazyLock::new(|| {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(caches) = raw_cpuid::CpuId::new().get_cache_parameters() {
         let lines = |c: &raw_cpuid::CacheParameter| {
             c.associativity() * c.physical_line_partitions() * c.sets()
         };
-        caches.map(|cache| lines(&cache) * cache.coherency_line_size()).max()
-    });
-    *BYTES
+        return caches.map(|c| (c.level(), lines(&c) * c.coherency_line_size())).collect();
+    }
+    Vec::new()
+});
+
+/// Whether little of so many bytes stays in a cache that also holds their source and other cores' data.
+#[inline]
+pub fn outgrows_cache(bytes: usize) -> bool {
+    bytes > 1 << 20 && exceeds_cache(bytes.saturating_mul(4))
 }
 
-/// Only x86-64 has stores for that.
-#[cfg(not(target_arch = "x86_64"))]
-pub fn largest_cache() -> Option<usize> {
-    None
+/// Whether so many bytes would not fit even in a cache of their own.
+#[inline]
+pub fn exceeds_cache(bytes: usize) -> bool {
+    largest_cache().is_some_and(|cache| bytes >= cache)
 }
 
 /// Copies straight to memory. That spares fetching each line of `to` only to overwrite it.

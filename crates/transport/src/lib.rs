@@ -59,7 +59,10 @@ mod wait;
 pub mod wire;
 
 pub use buffer::Buffer;
-pub use cache::{copy_past_cache, largest_cache, prefetch, prefetch_all, prefetch_to_write};
+pub use cache::{
+    FETCHED_AHEAD, copy_past_cache, exceeds_cache, largest_cache, outgrows_cache, own_cache,
+    prefetch, prefetch_all, prefetch_to_write,
+};
 pub use commons::Commons;
 pub use departure::{Departure, Report};
 pub use duplex::Duplex;
@@ -74,7 +77,7 @@ pub use link::Link;
 pub use loan::{LOAN_WORDS, Lent, Loans, Touch};
 pub use mail::{
     BODY_BYTES, FAR_BODY_BYTES, HELD_BYTES, Inbox, LABEL_BYTES, Offer, Outbox, Partner, Record,
-    TRAY_BYTES, Trays, outgrows_cache,
+    TRAY_BYTES, Trays,
 };
 pub use network::{DIRECT_HOSTS, FarCounter, PREFACE_BYTES};
 #[cfg(target_family = "wasm")]
@@ -83,7 +86,7 @@ pub use region::{LANES, POST_BYTES, ROUNDS};
 pub use segment::Ticket;
 pub use spread::spread;
 pub use stall::{Needs, Stall};
-pub use stream::{Rings, Streams};
+pub use stream::{Rings, Streams, Trades};
 pub use succession::Recovery;
 pub use threads::{Holders, Quiet, ThreadId, mark_thread, own_stack, quiet, thread_id};
 pub use wait::{Alarm, Waiter};

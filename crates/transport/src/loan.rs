@@ -8,8 +8,8 @@ use crate::job::{self, Mapping, Membership, Share};
 use crate::link::Link;
 use crate::platform::AtomicU64;
 use crate::protocol::{Claim, Counter};
-use std::collections::HashMap;
-use std::collections::hash_map::Entry;
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -44,6 +44,7 @@ pub struct Lent<'a> {
 
 impl Lent<'_> {
     /// A word of the lender's description.
+    #[inline]
     pub fn word(&self, index: usize) -> u64 {
         self.words[index].load(Relaxed)
     }
@@ -65,10 +66,11 @@ pub struct Loans {
     located: Vec<(usize, Option<Share>)>,
     version: u64,
     /// Peers' blocks, by their offset in the job's file. An offset is never used twice.
-    mapped: HashMap<u64, Mapping>,
+    mapped: BTreeMap<u64, Mapping>,
 }
 
 /// A loop lends the same buffers again and again. Unchanged lines stay in the borrowers' caches.
+#[inline]
 fn update(cell: &AtomicU64, value: u64) {
     if cell.load(Relaxed) != value {
         cell.store(value, Relaxed);
@@ -76,6 +78,7 @@ fn update(cell: &AtomicU64, value: u64) {
 }
 
 impl Loans {
+    #[inline]
     pub(crate) fn locate(&mut self, link: &Link, address: *const u8) -> Option<Share> {
         let file = link.host().job()?.file();
         let version = job::registry_version();
@@ -104,23 +107,23 @@ impl Loans {
         Self::any_shared() && self.locate(link, address).is_some()
     }
 
-    /// Describes one of the two buffers that this member will [`lend`](Loans::lend).
-    pub fn describe(
+    /// Describes one of the two buffers that this member will [`lend`](Loans::lend). What it gives
+    /// takes the words of the description, one by one.
+    #[inline]
+    pub fn describe<'a>(
         &mut self,
-        link: &Link,
+        link: &'a Link,
         buffer: usize,
         address: *const u8,
-        words: impl IntoIterator<Item = u64>,
-    ) {
+    ) -> impl FnMut(u64) + use<'a> {
         let record = &link.region.seat(link.rank()).loan.buffers[buffer];
         let Share { offset, bytes, base, .. } = self.locate(link, address).unwrap_or_default();
         update(&record.address, address.expose_provenance() as u64);
         for (cell, value) in record.share.iter().zip([offset, bytes as u64, base as u64]) {
             update(cell, value);
         }
-        for (index, word) in words.into_iter().enumerate() {
-            update(&record.words[index], word);
-        }
+        let mut cells = record.words.iter();
+        move |word| update(cells.next().expect("a description has room"), word)
     }
 
     /// Lends the described buffers. The borrowers are owed a [`Link::wake`].
@@ -133,11 +136,13 @@ impl Loans {
     }
 
     /// Whether `lender` has lent its buffers in `call`.
+    #[inline]
     pub fn has_lent(&self, link: &Link, call: u64, lender: usize) -> bool {
         link.region.seat(lender).loan.lent.get(call) != 0
     }
 
     /// Unmaps peers' blocks if many have piled up. No borrowed address may be in use.
+    #[inline]
     pub fn tidy(&mut self, link: &Link) {
         if self.mapped.len() > 256 + 8 * link.size() {
             self.mapped.clear();
@@ -146,6 +151,7 @@ impl Loans {
 
     /// A buffer of a member that [has lent](Loans::has_lent) it. Its address is of no use if it is
     /// in another process and not [shared](Loans::is_shared).
+    #[inline]
     pub fn borrow<'a>(
         &mut self,
         link: &'a Link,
@@ -186,12 +192,14 @@ impl Loans {
     }
 
     /// Returns all that this member borrowed in `call`. The lenders are owed a [`Link::wake`].
+    #[inline]
     pub fn give_back(&self, link: &Link, call: u64, lenders: &[usize]) {
         link.region.seat(link.rank()).returned.set(call, 1);
         link.nudge_all(lenders);
     }
 
     /// Whether `borrower` has returned all that it borrowed in `call`.
+    #[inline]
     pub fn has_returned(&self, link: &Link, call: u64, borrower: usize) -> bool {
         link.region.seat(borrower).returned.get(call) != 0
     }

@@ -71,6 +71,8 @@ impl Rings {
 struct End {
     /// The ring used on even laps and the one used on odd laps: the same, but for twins.
     rings: [*mut u8; 2],
+    /// The ring in its writer's staging.
+    home: *mut u8,
     filled: *const Counter,
     outlet: usize,
     lane: Option<usize>,
@@ -78,6 +80,8 @@ struct End {
     chunks: usize,
     /// Chunks below this are known to be ready, or to have room, with no look at a counter.
     known: usize,
+    /// An outlet's chunks below this go to slots that were last read here.
+    traded: usize,
     /// The index of the stream that runs the other way on the same rings.
     twin: Option<usize>,
 }
@@ -101,8 +105,19 @@ pub struct Streams {
     inlets: Vec<Inlet>,
     outlets: Vec<Outlet>,
     readers: Vec<(usize, *const Counter)>,
-    /// For each peer, a bit for each lane: whether its twins start on each other's ring.
-    traded: Vec<u32>,
+}
+
+/// What a member's [twins](Streams::twin) with each peer leave for its later calls.
+#[derive(Default)]
+pub struct Trades(Vec<Lanes>);
+
+/// A bit for each lane.
+#[derive(Clone, Copy, Default)]
+struct Lanes {
+    /// Whether the next twins start on each other's ring.
+    traded: u32,
+    /// Whether this member read from the last twins.
+    read: u32,
 }
 
 // SAFETY: the pointers lead into a region, which any thread may use.
@@ -137,6 +152,20 @@ impl Streams {
         self.readers.clear();
     }
 
+    /// Starts the same streams again, in a later call.
+    #[inline]
+    pub fn repeat(&mut self, call: u64, trades: &mut Trades) {
+        self.call = call;
+        self.inlets.iter_mut().for_each(|inlet| (inlet.end.next, inlet.end.known) = (0, 0));
+        for outlet in 0..self.outlets.len() {
+            let end = &mut self.outlets[outlet].end;
+            (end.next, end.known) = (0, 0);
+            if let Some(inlet) = end.twin {
+                self.twin(outlet, inlet, trades);
+            }
+        }
+    }
+
     fn end(
         &self,
         link: &Link,
@@ -150,7 +179,18 @@ impl Streams {
         assert!((outlet + 1) * ring_bytes <= region::staging_bytes(link.size()));
         let ring = link.region.staging(writer).wrapping_add(outlet * ring_bytes);
         let filled = link.region.filled(writer, outlet);
-        End { rings: [ring; 2], filled, outlet, lane, next: 0, chunks, known: 0, twin: None }
+        End {
+            rings: [ring; 2],
+            home: ring,
+            filled,
+            outlet,
+            lane,
+            next: 0,
+            chunks,
+            known: 0,
+            traded: 0,
+            twin: None,
+        }
     }
 
     /// Adds the next inlet: `chunks` chunks from `writer`'s `outlet`. Streams between the same two
@@ -193,18 +233,24 @@ impl Streams {
     ///
     /// Twins trade rings on every lap, so that each side writes the slot that it has just read.
     /// Those cache lines are then in its own cache, and move once for each chunk, not twice.
-    pub fn twin(&mut self, link: &Link, outlet: usize, inlet: usize) {
+    #[inline]
+    pub fn twin(&mut self, outlet: usize, inlet: usize, trades: &mut Trades) {
         let Inlet { end: from, writer, .. } = &mut self.inlets[inlet];
         let to = &mut self.outlets[outlet].end;
         let lane = to.lane.expect("twins have a lane");
-        self.traded.resize(link.size(), 0);
-        let traded = &mut self.traded[*writer];
-        let (mut mine, mut theirs) = (to.rings[0], from.rings[0]);
+        if trades.0.len() <= *writer {
+            trades.0.resize(*writer + 1, Lanes::default());
+        }
+        let Lanes { traded, read } = &mut trades.0[*writer];
+        let (mut mine, mut theirs) = (to.home, from.home);
         if *traded >> lane & 1 == 1 {
             (mine, theirs) = (theirs, mine);
         }
-        let laps = to.chunks.max(from.chunks).div_ceil(self.rings.slots);
+        let slots = self.rings.slots;
+        let laps = (to.chunks.max(from.chunks) + slots - 1) >> slots.trailing_zeros();
         *traded ^= (laps as u32 & 1) << lane;
+        to.traded = from.chunks.max(if *read >> lane & 1 == 1 { slots } else { 0 });
+        *read = *read & !(1 << lane) | u32::from(from.chunks > 0) << lane;
         (to.rings, to.twin) = ([mine, theirs], Some(inlet));
         (from.rings, from.twin) = ([theirs, mine], Some(outlet));
     }
@@ -283,14 +329,16 @@ impl Streams {
         (end.next < end.known).then(|| self.slot(end))
     }
 
-    /// Whether the outlet's next slot was last read here, as it is while a twin keeps pace.
+    /// Whether the outlet's next slot was last read here, as it is while a twin keeps pace, or when
+    /// two members take turns to send.
     #[inline]
     pub fn is_trading(&self, outlet: usize) -> bool {
         let end = &self.outlets[outlet].end;
-        end.twin.is_some_and(|twin| end.next < self.inlets[twin].end.chunks)
+        end.next < end.traded
     }
 
     /// The first chunk of the outlet that may have no free slot.
+    #[inline]
     fn room(&self, outlet: &Outlet) -> usize {
         let slots = self.rings.slots;
         let read = || {
@@ -321,6 +369,7 @@ impl Streams {
 
     /// Whether all that was sent to other hosts has left this process. A member that went on to
     /// compute before that would hold their members up.
+    #[inline]
     pub fn is_flushed(&self, link: &Link) -> bool {
         let waits = |reader| link.way_to(reader).is_some_and(|far| far.is_choked(reader, 0));
         !link.spans_hosts() || !self.readers.iter().any(|&(reader, _)| waits(reader))

@@ -51,6 +51,10 @@ pub struct Trial {
     pub style: Option<Style>,
     /// With `None` each rank has its own.
     pub form: Option<Form>,
+    /// Changes the values, and nothing else.
+    pub turn: usize,
+    /// A rank that makes other choices than the seed's.
+    pub deviant: Option<usize>,
 }
 
 /// One rank's choices.
@@ -66,11 +70,24 @@ impl Trial {
     pub fn of_lists(collective: Collective, size: usize, length: usize, memory: Memory) -> Self {
         let (seed, shapes) = (length + collective as usize, vec![vec![length]; size]);
         let (root, style, form) = (seed % size, Some(Style::RowMajor), Some(Form::IntoView));
-        Self { seed, collective, shapes, split: 0, join: 0, root, memory, style, form }
+        Self {
+            seed,
+            collective,
+            shapes,
+            split: 0,
+            join: 0,
+            root,
+            memory,
+            style,
+            form,
+            turn: 0,
+            deviant: None,
+        }
     }
 
     pub(crate) fn part(&self, rank: usize) -> Part {
-        let dice = &mut Dice::new(self.seed * 1000 + rank + 1);
+        let deviation = if self.deviant == Some(rank) { 500 } else { 0 };
+        let dice = &mut Dice::new(self.seed * 1000 + deviation + rank + 1);
         let form = match (self.form.unwrap_or_else(|| dice.pick(&Form::ALL)), self.collective) {
             (Form::IntoView | Form::IntoOwned, Broadcast) => Form::InPlace,
             (form, Broadcast | Reduce | AllReduce | Scan) => form,
@@ -93,7 +110,7 @@ impl Trial {
     pub fn input<T: Sample>(&self, rank: usize) -> ArrayD<T> {
         let shape = &self.shapes[rank];
         let stored = self.part(rank).input.stored_shape(shape);
-        let value = |index| T::from_noise(noise(rank, (self.seed << 22) + index));
+        let value = |index| T::from_noise(noise(rank, (self.seed << 22) + self.turn + index));
         let values = (0..stored.iter().product()).map(value).collect();
         let array = ArrayD::from_shape_vec(stored, values).unwrap();
         match array.shape() == shape {

@@ -4,6 +4,7 @@ use super::carried::{Payloads, Reduction, collect};
 use super::diagnose::{self, Grievance};
 use super::evaluate::Combiner;
 use super::geometry::Agreement;
+use super::precedent::Recall;
 use super::propose::propose;
 use super::terms::{Post, flag};
 use super::{Member, Progress, naming};
@@ -39,6 +40,7 @@ pub(crate) struct Call<'r, 'a> {
     /// Whether the plan's peers have been given news since they were last woken.
     owes_wake: bool,
     grievance: Option<Grievance>,
+    precedent: Recall,
 }
 
 impl<'r, 'a> Call<'r, 'a> {
@@ -46,7 +48,9 @@ impl<'r, 'a> Call<'r, 'a> {
     pub fn start(link: &Link, member: &mut Member, request: &'r mut Request<'a>) -> Self {
         member.calls += 1;
         let mut call = Self::new(link, member, request);
-        call.grievance = propose(link, member, call.request, call.number).map(Grievance::Arguments);
+        call.precedent = member.recall(link, call.request);
+        let complaint = propose(link, member, call.request, call.number, call.precedent);
+        call.grievance = complaint.map(Grievance::Arguments);
         link.publish(call.number, 0, &member.rounds[0].readers);
         call
     }
@@ -67,7 +71,8 @@ impl<'r, 'a> Call<'r, 'a> {
             request.output = Destination::default();
         }
         let (number, stage) = (member.calls, Stage::Opening);
-        Self { request, number, stage, round: 0, heard: 0, owes_wake: false, grievance: None }
+        let (grievance, precedent) = (None, Recall::Unfit);
+        Self { request, number, stage, round: 0, heard: 0, owes_wake: false, grievance, precedent }
     }
 
     /// Does what can be done without waiting.
@@ -250,12 +255,17 @@ impl<'r, 'a> Call<'r, 'a> {
     fn deliver(&mut self, link: &Link, member: &mut Member) -> Result<Progress> {
         let element = self.request.element.or_else(|| member.terms.form.element());
         let element = element.expect("a rank with an input states its type");
-        self.request.output.fit(member.outline.shape(), element, link.rank())?;
+        // An output that changes its shape now will have the new one in the next call.
+        let (output, shape) = (&mut self.request.output, member.outline.shape());
+        let changes = output.view.is_some() && output.owner.is_some() && !output.has_shape(shape);
+        output.fit(shape, element, link.rank())?;
         if !member.terms.has(flag::CARRIED) {
             self.enter(Stage::Transferring, 0);
             self.owes_wake = true;
             let agreement = Agreement { link, call: self.number, terms: &member.terms };
-            member.transfer.begin(agreement, self.request, element, member.tuning.algorithm)?;
+            let (precedent, forced) = (self.precedent, member.tuning.algorithm);
+            member.transfer.precedents.take_up(precedent, agreement, self.request, !changes);
+            member.transfer.begin(agreement, self.request, element, forced)?;
             return Ok(Progress::Moved);
         }
         let (size, terms) = (self.request.moved_size(element), &member.terms);
@@ -263,8 +273,8 @@ impl<'r, 'a> Call<'r, 'a> {
         if let [round] = &member.rounds[..] {
             let Request { collective, root, .. } = *self.request;
             let (call, words) = (self.number, terms.words());
-            Payloads { link, collective, root, call, words, bytes }
-                .look_ahead(&round.readers, 0..bytes);
+            Payloads { link, collective, root, call, words, bytes, piece: 0 }
+                .look_ahead(&round.readers);
         }
         let Some(output) = self.request.output.view.as_ref().filter(|view| view.len > 0) else {
             return Ok(Progress::Done);

@@ -1,4 +1,7 @@
 //! Calls whose inputs are small enough to ride in the opening exchange, and so need no plan.
+//!
+//! An input that is cut up lies in its post piece by piece, each in row-major order. The sender's own
+//! is left out where it can be. Neighbours, who trade posts, then each write the lines that they read.
 
 use super::Member;
 use super::evaluate::{Combiner, Operand, copy};
@@ -7,52 +10,86 @@ use super::port::Port;
 use super::terms::{IN_LINE, Post};
 use crate::raw::{Collective, Request, View};
 use rankwise_plan::{Action, RADIX, merges};
-use rankwise_transport::{Link, prefetch_all, prefetch_to_write};
+use rankwise_transport::{FETCHED_AHEAD, Link, prefetch_all, prefetch_to_write};
 use smallvec::SmallVec;
 use std::ops::Range;
 
-/// About as much as a core can have on its way at once.
-const FETCHED_AHEAD: usize = 4096;
 /// To take more lines than these for the next call would hold up this one's reading.
 const TAKEN_AHEAD: usize = 1536;
 
 type Operands = SmallVec<[Operand; RADIX]>;
 
 /// The data in the first posts of a call, once all ranks have begun it.
+#[derive(Clone, Copy)]
 pub(super) struct Payloads<'a> {
     pub link: &'a Link,
     pub collective: Collective,
     pub root: usize,
     pub call: u64,
-    /// The length of the terms in each post, and of its data.
+    /// The length of the terms in each post, and of each input.
     pub words: usize,
     pub bytes: usize,
+    /// The length of every piece, if inputs are cut into even ones. Otherwise zero.
+    pub piece: usize,
 }
 
 impl Payloads<'_> {
-    /// Asks at once for the cache lines that would else cross one after another: the `piece` that
-    /// this rank reads of each post of `peers`, and then those that a like post of its own will need.
+    /// Where `sender`'s post for `call` has the data for `receiver`, which is another rank.
     #[inline(always)]
-    pub fn look_ahead(&self, peers: &[usize], piece: Range<usize>) {
-        let Self { link, collective, root, call, words, bytes } = *self;
-        let payload = |rank, call| Post(link.draft(rank, call, 0)).payload(words, bytes);
+    pub fn locate(&self, call: u64, sender: usize, receiver: usize) -> *mut u8 {
+        let whole = Post(self.link.draft(sender, call, 0)).payload(self.words, self.bytes);
+        whole.wrapping_add((receiver - usize::from(receiver > sender)) * self.piece)
+    }
+
+    /// Asks at once for the cache lines that would else cross one after another: what this rank reads
+    /// of each post of `peers`, and then those that a like post of its own will need.
+    #[inline(always)]
+    pub fn look_ahead(&self, peers: &[usize]) {
+        let Self { link, collective, root, call, bytes, piece, .. } = *self;
         if bytes <= IN_LINE {
             return;
         }
         if collective.gives_to(link.rank(), root) {
-            let length = piece.len().min(FETCHED_AHEAD / peers.len().max(1));
+            let read = if piece > 0 { piece } else { bytes };
+            let length = read.min(FETCHED_AHEAD / peers.len().max(1));
             for &peer in peers.iter().filter(|&&peer| collective.takes_from(peer, root)) {
-                prefetch_all(payload(peer, call).wrapping_add(piece.start), length);
+                prefetch_all(self.locate(call, peer, link.rank()), length);
             }
         }
-        let unwritten = if piece.len() < bytes { piece } else { 0..0 };
         // Two ranks that read all of each other's posts hold those lines already.
-        let partly_read = collective.has_root() || collective.splits() || link.size() > 2;
-        if partly_read && bytes - unwritten.len() <= TAKEN_AHEAD {
-            let next = payload(link.rank(), call + 1);
-            prefetch_to_write(next, unwritten.start);
-            prefetch_to_write(next.wrapping_add(unwritten.end), bytes - unwritten.end);
+        if (collective.has_root() || link.size() > 2) && bytes - piece <= TAKEN_AHEAD {
+            prefetch_to_write(self.locate(call + 1, link.rank(), 0), bytes - piece);
         }
+    }
+}
+
+/// How a sender's input is cut up in its post.
+#[derive(Clone, Copy)]
+pub(super) struct Pieces<'a> {
+    agreement: Agreement<'a>,
+    request: &'a Request<'a>,
+    /// Whether a post has its sender's own piece: for later rounds, or to be sent as the input lies.
+    pub whole: bool,
+}
+
+impl<'a> Pieces<'a> {
+    #[inline]
+    pub fn new(agreement: Agreement<'a>, request: &'a Request<'a>, rounds: usize) -> Self {
+        Self { agreement, request, whole: rounds > 1 || agreement.link.spans_hosts() }
+    }
+
+    /// Where the `bytes` that `sender` carries have what is for `receiver`.
+    #[inline]
+    pub fn place(&self, sender: usize, receiver: usize, bytes: usize) -> Range<usize> {
+        let Self { agreement, request, whole } = *self;
+        if !request.collective.splits() || bytes == 0 {
+            return 0..bytes;
+        }
+        let rows = |receiver| agreement.split(request, sender, receiver);
+        let row = bytes / agreement.length(sender, request.split_axis);
+        let left_out = if whole || receiver <= sender { 0 } else { rows(sender).len() };
+        let Range { start, end } = rows(receiver);
+        (start - left_out) * row..(end - left_out) * row
     }
 }
 
@@ -71,25 +108,28 @@ pub(super) unsafe fn collect(
     size: usize,
 ) {
     let (rank, collective) = (link.rank(), request.collective);
-    let Member { terms, outline, layouts: [from, to], scratch, sender_shape, .. } = member;
+    let Member { terms, outline, layouts: [from, to], scratch, rounds, .. } = member;
     let agreement = Agreement { link, call, terms };
+    let pieces = Pieces::new(agreement, request, rounds.len());
     let words = terms.words() + if request.chosen { link.size() } else { 0 };
-    let shape = &mut sender_shape[..terms.shape().len()];
-    shape.iter_mut().zip(terms.shape()).for_each(|(to, &from)| *to = from);
 
     let senders = if collective.joins() { 0..link.size() } else { request.root..request.root + 1 };
     for sender in senders {
-        // A post's cache lines may have gone to its readers, so the input itself is nearer.
-        let input = request.input.filter(|_| sender == rank).unwrap_or_else(|| {
-            if let Some(axis) = terms.ragged {
-                shape[axis] = agreement.length(sender, axis);
+        let (source, bytes) = match request.input.as_ref().filter(|_| sender == rank) {
+            Some(input) => {
+                let rows = agreement.rows(request, rank, collective.splits().then_some(rank));
+                Port::of(input, size, rows, false, from)
             }
-            let mut input = View::packed(std::ptr::null(), shape);
-            input.start = agreement.post(sender).payload(words, input.len * size);
-            input
-        });
-        let rows = agreement.rows(request, sender, collective.splits().then_some(rank));
-        let (source, bytes) = Port::of(&input, size, rows, false, from);
+            None => {
+                let lengths = (0..terms.shape().len()).map(|axis| agreement.length(sender, axis));
+                let bytes = lengths.fold(size, usize::saturating_mul);
+                let (start, place) = (
+                    agreement.post(sender).payload(words, bytes),
+                    pieces.place(sender, rank, bytes),
+                );
+                (Port::packed(start.wrapping_add(place.start), false), place.len())
+            }
+        };
         if bytes > 0 {
             let rows = collective.joins().then(|| (request.join_axis, outline.joined(sender)));
             // SAFETY: both sides are the same piece, by the agreed terms.
@@ -120,18 +160,33 @@ impl Reduction<'_> {
         Post(self.link.draft(rank, self.call, round)).payload(member.terms.words(), bytes)
     }
 
-    /// Adds the totals of this round's first `blocks` blocks.
+    /// Adds the totals of this round's first `blocks` blocks: this rank's piece of each in the last
+    /// round, and else all of each.
     #[inline]
-    fn totals(&self, member: &Member, blocks: usize, operands: &mut Operands) {
-        let (round, rank) = (self.round, self.link.rank());
+    fn totals(&self, member: &mut Member, blocks: usize, operands: &mut Operands) {
+        let Self { link, request, call, round, .. } = *self;
+        let (rank, rounds) = (link.rank(), member.rounds.len());
+        let bytes = self.input.len * self.combiner.width(round > 0);
+        let agreement = Agreement { link, call, terms: &member.terms };
+        let pieces = Pieces::new(agreement, request, rounds);
         for &speaker in &member.rounds[round].speakers[..blocks] {
-            // A post's cache lines may have gone to its readers, so the input itself is nearer.
-            let at = match speaker == rank && round == 0 {
-                true if self.input.strides().is_none() => self.input.start,
-                true => member.packed.contents(),
-                false => self.payload(member, speaker, round),
+            let port = if speaker == rank && rounds == 1 {
+                let rows =
+                    agreement.rows(request, rank, request.collective.splits().then_some(rank));
+                Port::of(
+                    self.input,
+                    self.combiner.element_size,
+                    rows,
+                    false,
+                    &mut member.layouts[0],
+                )
+                .0
+            } else {
+                let start =
+                    if round + 1 < rounds { 0 } else { pieces.place(speaker, rank, bytes).start };
+                Port::packed(self.payload(member, speaker, round).wrapping_add(start), round > 0)
             };
-            operands.push(Operand { port: Port::packed(at, round > 0), merges: 0 });
+            operands.push(Operand { port, merges: 0 });
         }
     }
 
@@ -202,15 +257,8 @@ impl Reduction<'_> {
             true => self.prefix(member, &mut operands),
             false => self.totals(member, member.rounds[self.round].speakers.len(), &mut operands),
         }
-        let [pieces, outputs] = &mut member.layouts;
-        if self.request.collective.splits() {
-            let whole = View::packed(std::ptr::null(), self.input.shape());
-            let rows = Some((self.request.split_axis, self.request.rows.clone()));
-            let (piece, _) =
-                Port::of(&whole, self.combiner.width(self.round > 0), rows, false, pieces);
-            operands.iter_mut().for_each(|operand| operand.port = piece.within(operand.port));
-        }
-        let (sink, _) = Port::of(output, self.combiner.element_size, None, false, outputs);
+        let size = self.combiner.element_size;
+        let (sink, _) = Port::of(output, size, None, false, &mut member.layouts[1]);
         // SAFETY: each operand has as many elements as the output.
         unsafe { self.evaluate(member, &mut operands, sink, output.len) };
     }

@@ -1,7 +1,7 @@
 //! Copies and combines one chunk of a step.
 
-use super::port::{Place, Port};
-use crate::raw::{Kernel, Wide};
+use super::port::{Place, Port, copy_stretches, in_stretches};
+use crate::raw::{Combine, Kernel, Wide};
 use rankwise_plan::Action;
 use std::ops::Range;
 use std::ptr::{null, null_mut};
@@ -15,6 +15,9 @@ const LARGEST_BLOCK: usize = 256 << 10;
 /// it. A long `memcpy` does not, so from this many bytes on a block is packed first, and copied.
 const STAGED_FROM: usize = 8 << 10;
 const STAGING_BLOCK: usize = 16 << 10;
+/// Runs of this many bytes, and of so many elements if they are combined, are worked on where they lie.
+const LONG_RUN: usize = 256;
+const LONG_RUN_ELEMENTS: usize = 64;
 /// A traded slot of up to this size is still in the cache of the rank that read it.
 const TRADED_UP_TO: usize = 64 << 10;
 /// Above the depth of the promised tree for any number of ranks on a host.
@@ -34,11 +37,6 @@ impl Scratch {
             self.0.resize(bytes.div_ceil(size_of::<Line>()), Line([0; 64]));
         }
         self.0.as_mut_ptr().cast()
-    }
-
-    /// What was last written in its room.
-    pub fn contents(&self) -> *const u8 {
-        self.0.as_ptr().cast()
     }
 }
 
@@ -77,6 +75,14 @@ fn blocks(count: usize, most: usize, lead: usize) -> impl Iterator<Item = Range<
 unsafe fn copy_strided(scratch: &mut Scratch, source: Port, sinks: &[Port], bytes: usize) {
     let sinks = sinks.iter().filter(|sink| !sink.coincides(&source));
     let Some(grain) = sinks.clone().map(Port::grain).max() else { return };
+    let long = |port: &Port| port.run() >= LONG_RUN;
+    if long(&source) && sinks.clone().all(|sink| sink.address().is_none() && long(sink)) {
+        for &sink in sinks {
+            // SAFETY: the caller's promise.
+            unsafe { copy_stretches(source, sink, bytes) };
+        }
+        return;
+    }
     let fit = |sink: &&Port| {
         sink.target().is_some()
             && match sink.place {
@@ -142,12 +148,8 @@ impl Combiner<'_> {
         let target = |port: Option<&Port>| port.map_or(Some(null_mut()), Port::target);
         // SAFETY: the caller's promise.
         unsafe {
-            // One combination has no intermediate result, so it needs no blocks.
-            if let ([left, right], Action::Total, Some(combine), 1..=2) =
-                (operands, action, self.kernel.direct(), sinks.len())
-                && (self.kernel.wide.is_none()
-                    || !(left.port.partial | right.port.partial | sinks[0].partial))
-                && let (Some(left), Some(right)) = (left.port.address(), right.port.address())
+            if let Some((combine, left, right)) = self.single(operands, action, sinks)
+                && let (Some(left), Some(right)) = (left.address(), right.address())
                 && let (Some(out), Some(copy)) = (sinks[0].target(), target(sinks.get(1)))
             {
                 combine(self.kernel.context, out, copy, left, right, count);
@@ -155,6 +157,23 @@ impl Combiner<'_> {
                 self.evaluate_blocks(scratch, operands, action, sinks, count);
             }
         }
+    }
+
+    /// The loop and its two sources, if that is all there is to a step. With no intermediate result it
+    /// needs no blocks.
+    #[inline(always)]
+    fn single(
+        &self,
+        operands: &[Operand],
+        action: Action,
+        sinks: &[Port],
+    ) -> Option<(Combine, Port, Port)> {
+        let ([left, right], Action::Total, 1..=2) = (operands, action, sinks.len()) else {
+            return None;
+        };
+        let partial = left.port.partial | right.port.partial | sinks[0].partial;
+        let combine = self.kernel.direct().filter(|_| self.kernel.wide.is_none() || !partial)?;
+        Some((combine, left.port, right.port))
     }
 
     unsafe fn evaluate_blocks(
@@ -172,6 +191,19 @@ impl Combiner<'_> {
             return unsafe {
                 copy(scratch, only.port, sinks, count * self.width(only.port.partial))
             };
+        }
+        let size = self.element_size;
+        let long =
+            |port: &Port| port.run() >= LONG_RUN.max(LONG_RUN_ELEMENTS * size) && !port.uncached;
+        if let Some((combine, left, right)) = self.single(operands, action, sinks)
+            && [left, right].iter().chain(sinks).all(long)
+        {
+            let ports = [left, right, sinks[0], sinks[sinks.len() - 1]];
+            return in_stretches::<2, _>(ports, count * size, |[left, right, out, last], bytes| {
+                let copy = if sinks.len() == 2 { last } else { null_mut() };
+                // SAFETY: the caller's promise, and runs are whole elements.
+                unsafe { combine(self.kernel.context, out, copy, left, right, bytes / size) };
+            });
         }
         let width = self.width(true);
         let ports = operands.iter().map(|operand| &operand.port).chain(sinks);

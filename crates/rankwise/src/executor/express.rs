@@ -1,5 +1,5 @@
-//! A short cut for the calls that loops make most: small packed arrays, even pieces along the first
-//! axis, outputs that already have their shape, and few enough ranks for one round.
+//! A short cut for the calls that loops make most: small arrays, even pieces, outputs that already
+//! have their shape, and few enough ranks for one round.
 //!
 //! Such a call is a cache-line transfer and little else, so the general code would double its time.
 //! Here a rank writes the post that [`propose`](super::propose) would, and checks that its peers'
@@ -8,15 +8,15 @@
 
 use super::Member;
 use super::carried::Payloads;
-use super::evaluate::{Combiner, Operand};
-use super::port::{Port, copy_bytes};
-use super::terms::{Form, Head, IN_LINE, OPEN, Post, Terms, flag};
+use super::evaluate::{Combiner, Operand, Scratch};
+use super::layout::Layout;
+use super::port::Port;
+use super::terms::{Form, Head, OPEN, Post, Terms, flag};
 use crate::raw::{Collective, Kernel, MAX_DIMENSIONS, Request, View, release_interpreter};
 use rankwise_plan::{Action, RADIX, carry_limit, merges};
 use rankwise_transport::platform::MIRRORED;
 use rankwise_transport::{Link, Loans, Waiter, prefetch_to_write};
 use smallvec::SmallVec;
-use std::ops::Range;
 
 /// How often a rank looks for a post before it leaves the waiting to the general code.
 const LOOKS: usize = 256;
@@ -32,39 +32,111 @@ pub(crate) enum Attempt {
     Done,
 }
 
-/// # Safety
+/// For arrays that are not packed numbers or lists, in place of their number of axes.
+const ANY: usize = 2;
+
+/// The first two words of a call's terms, but that the flags pick its copy of the express.
 ///
-/// As for [`World::execute`](crate::World::execute).
-#[inline(always)]
-pub(crate) unsafe fn attempt(link: &Link, member: &mut Member, request: &mut Request) -> Attempt {
-    // A copy of the code for each collective, with the others' branches compiled away.
-    macro_rules! specialise {
-        ($($name:ident)*) => {
-            match request.collective {
-                $(Collective::$name => {
-                    #[inline(never)]
-                    unsafe fn run(link: &Link, member: &mut Member, request: &mut Request) -> Attempt {
-                        let Some(express) = Express::new(link, member, request, Collective::$name) else {
-                            return Attempt::Declined;
-                        };
-                        // SAFETY: the caller's promise.
-                        let (attempt, rows) = (unsafe { express.run(member) }, express.piece_rows);
-                        if Collective::$name.splits() {
-                            request.rows = link.rank() * rows..(link.rank() + 1) * rows;
-                        }
-                        if Collective::$name.joins() && let Some(received) = &mut request.received {
-                            received.clear();
-                            received.resize(link.size(), rows);
-                        }
-                        attempt
-                    }
-                    // SAFETY: the caller's promise.
-                    unsafe { run(link, member, request) }
-                })*
-            }
+/// A typed call knows nearly all of them as it is compiled, so they are worked out in line.
+#[derive(Clone, Copy)]
+pub(crate) struct Gist(u64, u64);
+
+impl Gist {
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub fn of(request: &Request) -> Self {
+        let axes = |view: &Option<View>| match view {
+            Some(view) if view.strides().is_none() => Some(view.shape().len().min(ANY)),
+            Some(_) => Some(ANY),
+            None => None,
+        };
+        let (input, output) = (axes(&request.input), axes(&request.output.view));
+        let alike = input.zip(output).is_none_or(|(input, output)| input == output);
+        let first = request.split_axis | request.join_axis == 0;
+        let axes = input.or(output).filter(|_| alike & first).unwrap_or(ANY);
+        let element = request
+            .element
+            .filter(|element| element.kind.name().is_none() && element.size <= u32::MAX as usize);
+        let usual = element.is_some()
+            && !request.chosen
+            && request.objection.is_none()
+            && !request.is_laborious();
+        let copy = if usual { 1 + request.collective as usize * (ANY + 1) + axes } else { 0 };
+        Self(
+            bytemuck::cast(Head::of(request)),
+            bytemuck::cast(Form::new(element, None, copy as u16)),
+        )
+    }
+}
+
+type Specialised = unsafe fn(&Link, &mut Member, &mut Request, Gist) -> Attempt;
+
+/// The code for each collective and kind of array, with the others' branches compiled away.
+static COPIES: [Specialised; 1 + Collective::ALL.len() * (ANY + 1)] = {
+    macro_rules! copies {
+        ($($collective:literal)*) => {
+            [|_, _, _, _| Attempt::Declined, $(run::<$collective, 0>, run::<$collective, 1>, run::<$collective, ANY>),*]
         };
     }
-    specialise!(Broadcast Scatter Gather AllGather AllToAll Reduce AllReduce ReduceScatter Scan ExclusiveScan)
+    copies!(0 1 2 3 4 5 6 7 8 9)
+};
+
+/// # Safety
+///
+/// As for [`World::execute`](crate::World::execute), and the gist is the request's.
+#[inline(always)]
+pub(crate) unsafe fn attempt(
+    link: &Link,
+    member: &mut Member,
+    request: &mut Request,
+    gist: Gist,
+) -> Attempt {
+    let copy = bytemuck::cast::<_, Form>(gist.1).flags;
+    // SAFETY: the caller's promise.
+    unsafe { COPIES[usize::from(copy)](link, member, request, gist) }
+}
+
+unsafe fn run<const COLLECTIVE: usize, const AXES: usize>(
+    link: &Link,
+    member: &mut Member,
+    request: &mut Request,
+    gist: Gist,
+) -> Attempt {
+    let collective = const { Collective::ALL[COLLECTIVE] };
+    debug_assert!(collective == request.collective);
+    let Some(express) = Express::<AXES>::new(link, member, request, collective) else {
+        return Attempt::Declined;
+    };
+    let (split, joined) = (express.piece_rows, express.joined_rows());
+    // SAFETY: the caller's promise.
+    let attempt = unsafe { express.run(member, gist) };
+    if collective.splits() {
+        request.rows = link.rank() * split..(link.rank() + 1) * split;
+    }
+    if let (true, Some(received)) = (collective.joins(), &mut request.received) {
+        received.clear();
+        received.resize(link.size(), joined);
+    }
+    attempt
+}
+
+/// For each collective, the least input that is too large for the express: if peers could not borrow
+/// it, and if they could.
+#[derive(Default)]
+pub(super) struct Bounds([[usize; 2]; Collective::ALL.len()]);
+
+impl Bounds {
+    pub fn new(link: &Link, member: &Member) -> Self {
+        let open = member.tuning.carry && member.rounds.len() == 1 && !link.spans_hosts();
+        let plans = &member.transfer.plans;
+        let bound = |collective, shared| match open {
+            false => 0,
+            true if plans.routes(collective) => 1,
+            true => carry_limit(collective, link.size(), 1, shared || plans.one_process) + 1,
+        };
+        Self(
+            Collective::ALL.map(|collective| [false, true].map(|shared| bound(collective, shared))),
+        )
+    }
 }
 
 /// Lets the ranks that share this core have it, unless it has had its [`TURNS`].
@@ -85,13 +157,29 @@ fn every(count: usize, holds: impl Fn(usize) -> bool) -> bool {
     index == count
 }
 
-struct Express<'a> {
+/// An array as pieces that are all alike.
+#[derive(Clone, Copy)]
+struct Cut {
+    first: Port,
+    /// The bytes from each piece to the next. Zero if the whole array is every piece.
+    step: isize,
+}
+
+impl Cut {
+    #[inline(always)]
+    fn piece(&self, index: usize) -> Port {
+        self.first.shifted(self.step.wrapping_mul(index as isize))
+    }
+}
+
+/// Unless `AXES` is [`ANY`], the arrays are packed and have that many.
+struct Express<'a, const AXES: usize> {
     link: &'a Link,
     request: &'a Request<'a>,
     collective: Collective,
     input: Option<&'a View<'a>>,
     output: Option<&'a View<'a>>,
-    /// The shape of every input, but that its first extent is `rows`.
+    /// The shape of every input, but that it has `rows` along the axis that is split.
     shape: &'a [usize],
     rows: usize,
     piece_rows: usize,
@@ -101,7 +189,9 @@ struct Express<'a> {
     element_size: usize,
 }
 
-impl<'a> Express<'a> {
+impl<'a, const AXES: usize> Express<'a, AXES> {
+    const PLAIN: bool = AXES != ANY;
+
     /// `None` unless this rank's arguments are valid, and of the kind that is handled here.
     #[inline(always)]
     fn new(
@@ -111,17 +201,11 @@ impl<'a> Express<'a> {
         collective: Collective,
     ) -> Option<Self> {
         let (rank, size, root) = (link.rank(), link.size(), request.root);
-        let usual = (request.split_axis | request.join_axis == 0) & !request.chosen & (root < size);
-        let plain = request.objection.is_none();
-        let carries = member.may_carry(request);
-        if !(usual & plain & carries & (member.rounds.len() == 1) & !link.spans_hosts()) {
-            return None;
-        }
-        let packed = |view: &'a Option<View<'a>>| view.as_ref().filter(|v| v.strides().is_none());
+        (root < size).then_some(())?;
         let input =
-            if collective.takes_from(rank, root) { Some(packed(&request.input)?) } else { None };
+            if collective.takes_from(rank, root) { Some(request.input.as_ref()?) } else { None };
         let output = if collective.gives_to(rank, root) {
-            Some(packed(&request.output.view)?)
+            Some(request.output.view.as_ref()?)
         } else {
             None
         };
@@ -130,32 +214,24 @@ impl<'a> Express<'a> {
             return None;
         }
         let model = input.or(output)?;
-        let element = request.element.filter(|element| element.kind.name().is_none())?;
-        let (shape, element_size) = (model.shape(), request.moved_size(element));
-        let cut = collective.splits() || collective.joins();
+        let (shape, element_size) = (Self::shape_of(model), request.moved_size(request.element?));
         // A receiver of a scatter expects the whole to be `size` pieces like its own.
-        let scale = if input.is_none() && cut { size } else { 1 };
+        let scale = if input.is_none() && collective.splits() { size } else { 1 };
         let bytes = model.len.checked_mul(element_size)?.checked_mul(scale)?;
-        let lendable = member.transfer.one_process || Loans::any_shared();
-        let extents = usize::from(cut)..=MAX_DIMENSIONS;
-        if bytes > carry_limit(collective, size, 1, lendable) || !extents.contains(&shape.len()) {
+        let bound = member.bounds.0[collective as usize][usize::from(Loans::any_shared())];
+        let [split, join] = Self::axes(request);
+        let cut = collective.splits() || collective.joins();
+        let extents = if cut { split.max(join).saturating_add(1) } else { 0 }..=MAX_DIMENSIONS;
+        if bytes >= bound || !extents.contains(&shape.len()) {
             return None;
         }
-        let rows = shape.first().map_or(Some(1), |rows| rows.checked_mul(scale))?;
-        let (piece_rows, piece) =
-            if collective.splits() { (rows / size, bytes / size) } else { (rows, bytes) };
-        let output_rows =
-            if collective.joins() { piece_rows.checked_mul(size)? } else { piece_rows };
-        let fits = |output: &View| match (output.shape(), shape) {
-            ([first, rest @ ..], [_, like @ ..]) => {
-                *first == output_rows
-                    && rest.len() == like.len()
-                    && every(rest.len(), |axis| rest[axis] == like[axis])
-            }
-            (found, _) => found.len() == shape.len(),
-        };
-        let even = !collective.splits() || piece_rows * size == rows;
-        (even && output.is_none_or(fits) && element_size <= u32::MAX as usize).then_some(Self {
+        let (mut rows, mut piece_rows, mut piece) = (0, 0, bytes);
+        if collective.splits() {
+            rows = shape[split].checked_mul(scale)?;
+            piece_rows = rows / size;
+            piece = if Self::PLAIN { piece_rows * element_size } else { bytes / size };
+        }
+        let express = Self {
             link,
             request,
             collective,
@@ -167,38 +243,89 @@ impl<'a> Express<'a> {
             bytes,
             piece,
             element_size,
-        })
+        };
+        let even = piece_rows * size == rows;
+        let fits = output.is_none_or(|output| express.fits(Self::shape_of(output)));
+        (even && fits).then_some(express)
     }
 
+    #[inline(always)]
+    fn shape_of(view: &'a View) -> &'a [usize] {
+        if Self::PLAIN { &std::slice::from_ref(&view.len)[..AXES] } else { view.shape() }
+    }
+
+    /// The axis that is split, and the one that is joined.
+    #[inline(always)]
+    fn axes(request: &Request) -> [usize; 2] {
+        if Self::PLAIN { [0, 0] } else { [request.split_axis, request.join_axis] }
+    }
+
+    #[inline(always)]
+    fn is_split(&self, axis: usize) -> bool {
+        self.collective.splits() && axis == Self::axes(self.request)[0]
+    }
+
+    /// That of an input.
     #[inline(always)]
     fn extent(&self, axis: usize) -> usize {
-        if axis == 0 { self.rows } else { self.shape[axis] }
-    }
-
-    /// The bytes of any input that go to this rank.
-    #[inline(always)]
-    fn own_piece(&self) -> Range<usize> {
-        let start = if self.collective.splits() { self.link.rank() * self.piece } else { 0 };
-        start..start + self.piece
+        if self.is_split(axis) { self.rows } else { self.shape[axis] }
     }
 
     #[inline(always)]
-    fn payload(&self, rank: usize, call: u64) -> *mut u8 {
-        Post(self.link.draft(rank, call, 0)).payload(Terms::EXTENTS + self.shape.len(), self.bytes)
+    fn piece_extent(&self, axis: usize) -> usize {
+        if self.is_split(axis) { self.piece_rows } else { self.shape[axis] }
+    }
+
+    /// The rows that each sender fills of an output that is joined.
+    #[inline(always)]
+    fn joined_rows(&self) -> usize {
+        if self.collective.joins() { self.piece_extent(Self::axes(self.request)[1]) } else { 0 }
     }
 
     #[inline(always)]
-    unsafe fn run(&self, member: &mut Member) -> Attempt {
+    fn fits(&self, output: &[usize]) -> bool {
+        let joined = |axis| self.collective.joins() && axis == Self::axes(self.request)[1];
+        let pieces = |axis| if joined(axis) { self.link.size() } else { 1 };
+        output.len() == self.shape.len()
+            && every(output.len(), |axis| {
+                self.piece_extent(axis).checked_mul(pieces(axis)) == Some(output[axis])
+            })
+    }
+
+    /// `view` in pieces of so many rows along an axis, if it has any. They refer to `layout`.
+    #[inline(always)]
+    fn cut(&self, view: &View, pieces: Option<(usize, usize)>, layout: &mut Layout) -> Cut {
+        if Self::PLAIN {
+            let step = if pieces.is_some() { self.piece as isize } else { 0 };
+            return Cut { first: Port::packed(view.start, false), step };
+        }
+        let rows = pieces.map(|(axis, rows)| (axis, 0..rows));
+        let step = |(axis, rows)| view.stride(axis, self.element_size).wrapping_mul(rows as isize);
+        let (first, _) = Port::of(view, self.element_size, rows, false, layout);
+        Cut { first, step: pieces.map_or(0, step) }
+    }
+
+    #[inline(always)]
+    fn payloads(&self, call: u64) -> Payloads<'a> {
+        let Self { link, collective, bytes, .. } = *self;
+        let (root, words) = (self.request.root, Terms::EXTENTS + self.shape.len());
+        let piece = if collective.splits() { self.piece } else { 0 };
+        Payloads { link, collective, root, call, words, bytes, piece }
+    }
+
+    #[inline(always)]
+    unsafe fn run(&self, member: &mut Member, Gist(head, form): Gist) -> Attempt {
         let (link, rank) = (self.link, self.link.rank());
         member.calls += 1;
-        let (call, head) = (member.calls, bytemuck::cast(Head::of(self.request)));
-        let form = Form::new(self.request.element, Some(self.shape.len()), self.flags(member));
+        let call = member.calls;
+        let form = bytemuck::cast::<_, Form>(form).with(self.shape.len(), self.flags(member));
         let open = self.input.is_none() && self.request.output.owner.is_some();
-        let post = Post(link.draft(rank, call, 0));
+        let (post, payloads) = (Post(link.draft(rank, call, 0)), self.payloads(call));
+        let mut own = Port::packed(std::ptr::null(), false);
         // SAFETY: the post is this rank's and has room, and all have finished with its last use.
         unsafe {
-            if let Some(input) = self.input {
-                self.carry(input, self.payload(rank, call));
+            if let Some(input) = self.input.filter(|_| self.bytes > 0) {
+                own = self.carry(member, input, &payloads);
             }
             post.set_word(0, head);
             post.set_word(1, bytemuck::cast(form));
@@ -210,9 +337,16 @@ impl<'a> Express<'a> {
             }
         }
         if MIRRORED {
-            let carried = if self.input.is_some() { self.bytes } else { 0 };
-            link.measure(call, 0, self.payload(rank, call).addr() + carried - post.0.addr());
+            let carried = if self.input.is_some() { self.bytes - payloads.piece } else { 0 };
+            link.measure(call, 0, payloads.locate(call, rank, 0).addr() + carried - post.0.addr());
         }
+        let output = self.output.filter(|_| self.bytes > 0).map(
+            #[inline(always)]
+            |output| {
+                let pieces = (Self::axes(self.request)[1], self.joined_rows());
+                self.cut(output, self.collective.joins().then_some(pieces), &mut member.layouts[1])
+            },
+        );
         let peers = &member.rounds[0].readers;
         link.publish(call, 0, peers);
         let mut turns = 0;
@@ -222,17 +356,15 @@ impl<'a> Express<'a> {
                 return Attempt::Begun;
             }
         }
-        let Self { collective, bytes, .. } = *self;
-        let (root, words) = (self.request.root, Terms::EXTENTS + self.shape.len());
-        Payloads { link, collective, root, call, words, bytes }.look_ahead(peers, self.own_piece());
-        if let Some(output) = self.output.filter(|_| self.bytes > 0) {
+        payloads.look_ahead(peers);
+        if let Some(output) = output {
             // SAFETY: every input is as expected and in its post, and the output fits.
             unsafe {
                 match &self.request.kernel {
                     Some(kernel) if self.collective.combines() => {
-                        self.combine(member, kernel, output)
+                        self.combine(member, &payloads, kernel, own, output.first)
                     }
-                    _ => self.collect(call, output),
+                    _ => self.collect(member, &payloads, own, output),
                 }
             }
         }
@@ -244,21 +376,52 @@ impl<'a> Express<'a> {
         Attempt::Done
     }
 
-    /// Copies the input to its post, but for what only this rank reads.
+    /// Packs what other ranks read of the input into its post. Gives what this rank reads.
     #[inline(always)]
-    unsafe fn carry(&self, input: &View, payload: *mut u8) {
-        let rank = self.link.rank();
-        let own = match self.collective {
-            _ if self.bytes <= IN_LINE => 0..0,
-            Collective::Gather | Collective::Reduce if rank == self.request.root => return,
-            collective if collective.splits() => self.own_piece(),
-            _ => 0..0,
-        };
-        // SAFETY: both sides have the input's size.
+    unsafe fn carry(&self, member: &mut Member, input: &View, payloads: &Payloads) -> Port {
+        let (rank, call, splits) = (self.link.rank(), payloads.call, self.collective.splits());
+        let pieces = splits.then_some((Self::axes(self.request)[0], self.piece_rows));
+        let input = self.cut(input, pieces, &mut member.layouts[0]);
+        let (mut own, payload) = (input.piece(rank), payloads.locate(call, rank, 0));
+        // SAFETY: the post has room for all the pieces but this rank's.
         unsafe {
-            copy_bytes(input.start, payload, own.start);
-            copy_bytes(input.start.add(own.end), payload.add(own.end), self.bytes - own.end);
+            match self.collective {
+                Collective::Gather | Collective::Reduce if rank == self.request.root => {}
+                _ if splits && Self::PLAIN => {
+                    let before = rank * self.piece;
+                    input.first.read(payload, before);
+                    input
+                        .piece(rank + 1)
+                        .read(payload.add(before), self.bytes - self.piece - before);
+                }
+                _ if splits => {
+                    for peer in (0..self.link.size()).filter(|&peer| peer != rank) {
+                        input.piece(peer).read(payloads.locate(call, rank, peer), self.piece);
+                    }
+                }
+                Collective::Broadcast | Collective::Gather | Collective::Reduce => {
+                    own.read(payload, self.bytes)
+                }
+                // A post's cache lines go to its readers, so this rank keeps a copy.
+                _ => {
+                    own = Port::packed(self.packed(member, own), false);
+                    own.read(payload, self.bytes);
+                }
+            }
         }
+        own
+    }
+
+    /// Where the piece at `port` lies, packed.
+    #[inline(always)]
+    unsafe fn packed(&self, member: &mut Member, port: Port) -> *mut u8 {
+        if let Some(address) = port.address() {
+            return address;
+        }
+        let room = member.packed.room(self.piece);
+        // SAFETY: both sides hold a piece.
+        unsafe { port.read(room, self.piece) };
+        room
     }
 
     #[inline(always)]
@@ -267,8 +430,10 @@ impl<'a> Express<'a> {
         let depends = self.collective.joins() || (self.collective.splits() && self.input.is_none());
         let mut flags = if fixed && depends { NEEDED } else { NEEDED | flag::SETTLED };
         // Another rank's piece may be large.
-        if self.collective.joins() && Loans::any_shared() {
-            flags |= member.abilities(self.link, self.request);
+        if self.collective.joins() {
+            flags |= flag::LIGHT | flag::INPUT_BY_ROWS | flag::HALF_CACHE | flag::FULL_CACHE;
+            flags |= if Self::PLAIN { flag::OUTPUT_BY_ROWS } else { 0 };
+            flags |= if Loans::any_shared() { member.lendable(self.link, self.request) } else { 0 };
         }
         flags
     }
@@ -302,56 +467,85 @@ impl<'a> Express<'a> {
             && every(self.shape.len(), alike)
     }
 
-    /// This rank's piece of `sender`'s input.
     #[inline(always)]
-    fn source(&self, sender: usize, call: u64) -> *const u8 {
-        let rank = self.link.rank();
-        let own = self.input.filter(|_| sender == rank).map(|input| input.start);
-        let whole = own.unwrap_or_else(|| self.payload(sender, call));
-        whole.wrapping_add(self.own_piece().start)
-    }
-
-    #[inline(always)]
-    unsafe fn collect(&self, call: u64, output: &View) {
-        let root = self.request.root;
-        let senders = if self.collective.joins() { 0..self.link.size() } else { root..root + 1 };
-        for (index, sender) in senders.enumerate() {
-            let (from, to) =
-                (self.source(sender, call), output.start.wrapping_add(index * self.piece));
-            if from != to {
-                // SAFETY: both sides hold a piece.
-                unsafe { copy_bytes(from, to, self.piece) };
+    unsafe fn collect(&self, member: &mut Member, payloads: &Payloads, own: Port, output: Cut) {
+        let (rank, root) = (self.link.rank(), self.request.root);
+        // SAFETY: each side holds a piece.
+        unsafe {
+            // This comes first, while the peers' lines are on their way.
+            let sink = output.piece(rank);
+            if self.input.is_some() && !own.coincides(&sink) {
+                match sink.address() {
+                    Some(sink) => own.read(sink, self.piece),
+                    None => sink.write(self.packed(member, own), self.piece),
+                }
+            }
+            let senders =
+                if self.collective.joins() { 0..self.link.size() } else { root..root + 1 };
+            for sender in senders.filter(|&sender| sender != rank) {
+                output
+                    .piece(sender)
+                    .write(payloads.locate(payloads.call, sender, rank), self.piece);
             }
         }
     }
 
     #[inline(always)]
-    unsafe fn combine(&self, member: &mut Member, kernel: &Kernel, output: &View) {
-        let ranks = self.collective.combines_up_to(self.link.rank(), self.link.size());
-        let call = member.calls;
-        let operand = |rank| Operand {
-            port: Port::packed(self.source(rank, call), false),
-            merges: merges(rank..rank + 1, ranks),
-        };
+    unsafe fn combine(
+        &self,
+        member: &mut Member,
+        payloads: &Payloads,
+        kernel: &Kernel,
+        own: Port,
+        output: Port,
+    ) {
+        let rank = self.link.rank();
+        let ranks = self.collective.combines_up_to(rank, self.link.size());
+        // SAFETY: the port holds a piece.
+        let own = unsafe { self.packed(member, own) };
+        let piece = self.piece;
+        let result = output.address().unwrap_or_else(|| member.packed.room(piece));
         let combiner = Combiner { kernel, element_size: self.element_size };
-        let (scratch, sinks) = (&mut member.scratch, [Port::packed(output.start, false)]);
+        let (scratch, sinks) = (&mut member.scratch, [Port::packed(result, false)]);
+        let count = self.output.map_or(0, |output| output.len);
         // SAFETY: each operand has as many elements as the output.
         unsafe {
             if ranks == 2 {
-                combiner.evaluate(
-                    scratch,
-                    &[operand(0), operand(1)],
-                    Action::Total,
-                    &sinks,
-                    output.len,
-                );
+                let operands = [operand(payloads, own, 0, 2), operand(payloads, own, 1, 2)];
+                combiner.evaluate(scratch, &operands, Action::Total, &sinks, count);
             } else {
-                let mut operands = SmallVec::<[_; RADIX]>::new();
-                for rank in 0..ranks {
-                    operands.push(operand(rank));
-                }
-                combiner.evaluate(scratch, &operands, Action::Total, &sinks, output.len);
+                combine_many(combiner, scratch, *payloads, (own, ranks), result, count);
+            }
+            if output.address().is_none() {
+                output.write(result, self.piece);
             }
         }
     }
+}
+
+/// What this rank combines of `sender`'s input, which is one of so many `ranks`.
+#[inline(always)]
+fn operand(payloads: &Payloads, own: *mut u8, sender: usize, ranks: usize) -> Operand {
+    let rank = payloads.link.rank();
+    let at = if sender == rank { own } else { payloads.locate(payloads.call, sender, rank) };
+    Operand { port: Port::packed(at, false), merges: merges(sender..sender + 1, ranks) }
+}
+
+/// Out of line, so that its list does not crowd the registers of the calls that need none.
+#[inline(never)]
+unsafe fn combine_many(
+    combiner: Combiner,
+    scratch: &mut Scratch,
+    payloads: Payloads,
+    (own, ranks): (*mut u8, usize),
+    result: *mut u8,
+    count: usize,
+) {
+    let mut operands = SmallVec::<[_; RADIX]>::new();
+    for sender in 0..ranks {
+        operands.push(operand(&payloads, own, sender, ranks));
+    }
+    let sinks = [Port::packed(result, false)];
+    // SAFETY: the caller passes ports of `count` elements.
+    unsafe { combiner.evaluate(scratch, &operands, Action::Total, &sinks, count) };
 }

@@ -2,7 +2,8 @@
 //!
 //! A [`call`] opens with an exchange of [`terms`], which each rank first has to [`propose`]. If the
 //! ranks disagree they [`diagnose`] it. Otherwise small data has been [`carried`] along, and large
-//! data moves in a [`transfer`], which follows a plan. The commonest small calls take the [`express`].
+//! data moves in a [`transfer`], which follows one of the member's [`plans`]. The commonest small calls
+//! take the [`express`], and a large one that is made again follows its [`precedent`].
 
 mod binding;
 mod call;
@@ -13,20 +14,24 @@ mod express;
 mod geometry;
 mod layout;
 mod naming;
+mod plans;
 mod port;
+mod precedent;
 mod propose;
 mod steps;
 mod terms;
 mod transfer;
 mod workload;
 
-use crate::raw::{MAX_DIMENSIONS, Request, Tuning};
+use crate::raw::{Request, Tuning};
 use crate::waiting::Progress;
+pub(crate) use binding::borrow_failure;
 pub(crate) use call::Call;
 pub(crate) use diagnose::{dissenter, name_ranks, tabulate};
-pub(crate) use express::{Attempt, attempt};
+pub(crate) use express::{Attempt, Gist, attempt};
 pub(crate) use layout::Layout;
-pub(crate) use port::Port;
+pub(crate) use plans::BORROWED_CHUNK;
+pub(crate) use port::{Port, copy_stretches};
 use rankwise_plan::{Round, opening};
 use rankwise_transport::Link;
 
@@ -35,14 +40,14 @@ pub(crate) struct Member {
     calls: u64,
     tuning: Tuning,
     rounds: Vec<Round>,
+    bounds: express::Bounds,
     terms: terms::Terms,
     outline: geometry::Outline,
-    sender_shape: [usize; MAX_DIMENSIONS],
     layouts: [layout::Layout; 2],
     scratch: evaluate::Scratch,
     /// A carried scan's result so far.
     prefix: evaluate::Scratch,
-    /// A packed copy of a strided input that is carried, and combined here too.
+    /// The express's packed copies of a strided input and result.
     packed: evaluate::Scratch,
     transfer: transfer::Transfer,
 }
@@ -62,11 +67,18 @@ impl Member {
     /// Whether the call's inputs may ride in its opening exchange, if they are small.
     #[inline]
     fn may_carry(&self, request: &Request) -> bool {
-        self.tuning.carry & !self.transfer.is_routed(request) & !request.is_laborious()
+        self.tuning.carry & !self.transfer.plans.is_routed(request) & !request.is_laborious()
     }
 
-    pub fn set_route(&mut self, route: Option<rankwise_plan::Route>) {
-        self.transfer.set_route(route);
+    pub fn set_route(&mut self, link: &Link, route: Option<rankwise_plan::Route>) {
+        self.transfer.plans.set_route(route);
+        self.reconsider(link);
+    }
+
+    /// Drops what was worked out from the route and the tuning.
+    fn reconsider(&mut self, link: &Link) {
+        self.transfer.precedents.forget();
+        self.bounds = express::Bounds::new(link, self);
     }
 
     pub fn skip_calls(&mut self, link: &Link, calls: u64) {
@@ -77,22 +89,25 @@ impl Member {
 
     pub fn tune(&mut self, link: &Link, tuning: Tuning) {
         (self.rounds, self.tuning) = (rounds(link, tuning), tuning);
+        self.reconsider(link);
     }
 
     pub fn new(link: &Link) -> Self {
         let tuning = Tuning::default();
-        Self {
+        let mut member = Self {
             calls: 0,
+            bounds: Default::default(),
             tuning,
             rounds: rounds(link, tuning),
             terms: terms::Terms::new(),
             outline: geometry::Outline::new(),
-            sender_shape: [0; MAX_DIMENSIONS],
             layouts: Default::default(),
             scratch: Default::default(),
             prefix: Default::default(),
             packed: Default::default(),
             transfer: transfer::Transfer::new(link),
-        }
+        };
+        member.reconsider(link);
+        member
     }
 }

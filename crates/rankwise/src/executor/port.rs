@@ -1,9 +1,9 @@
 //! A place in memory that a step reads or writes, packed or strided.
 
-use super::layout::{Layout, Rows};
+use super::layout::{Layout, Rows, Strip};
 use crate::raw::View;
-use rankwise_transport::{copy_past_cache, prefetch_all};
-use std::ptr::{copy_nonoverlapping, null};
+use rankwise_transport::{FETCHED_AHEAD, copy_past_cache, prefetch_all};
+use std::ptr::{copy_nonoverlapping, null, null_mut};
 
 /// Whose memory a port lies in.
 #[derive(Clone, Copy, PartialEq)]
@@ -76,10 +76,26 @@ impl Port {
         (Self { layout, ..Self::array(base) }, bytes)
     }
 
-    /// Given a port into an array at address zero, the same place in the packed array `whole`.
     #[inline]
-    pub fn within(self, whole: Self) -> Self {
-        Self { base: whole.base.wrapping_add(self.base.addr()), partial: whole.partial, ..self }
+    pub fn borrowed(self) -> Self {
+        Self { place: Place::Borrowed, ..self }
+    }
+
+    /// The same place in a like array that lies so many bytes further on.
+    #[inline]
+    pub fn shifted(self, bytes: isize) -> Self {
+        Self { base: self.base.wrapping_offset(bytes), ..self }
+    }
+
+    /// The port `offset` bytes into a like array that starts at `base`.
+    #[inline]
+    pub fn move_to(&mut self, base: *mut u8, offset: usize) {
+        (self.base, self.offset) = (base, offset);
+    }
+
+    /// The arguments for which [`Port::move_to`] would leave it where it is.
+    pub fn position(&self) -> (*mut u8, usize) {
+        (self.base, self.offset)
     }
 
     #[inline]
@@ -113,6 +129,22 @@ impl Port {
         unsafe { self.layout.as_ref() }.map_or(0, |layout| layout.lead(self.base, self.offset))
     }
 
+    /// The bytes in each of its runs.
+    #[inline]
+    pub fn run(&self) -> usize {
+        // SAFETY: a layout stays where it is while its port is used.
+        unsafe { self.layout.as_ref() }.map_or(usize::MAX, Layout::run)
+    }
+
+    #[inline]
+    fn strip(&self) -> Strip {
+        // SAFETY: a layout stays where it is while its port is used.
+        match unsafe { self.layout.as_ref() } {
+            None => Strip::endless(self.base.wrapping_add(self.offset)),
+            Some(layout) => layout.strip(self.base, self.offset),
+        }
+    }
+
     /// Starts fetching so many of its bytes.
     #[inline]
     pub fn prefetch(&self, bytes: usize) {
@@ -132,7 +164,7 @@ impl Port {
     /// # Safety
     ///
     /// Both sides hold `bytes` bytes, and do not overlap.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn read(&self, to: *mut u8, bytes: usize) {
         // SAFETY: the caller's promise.
         unsafe {
@@ -146,7 +178,7 @@ impl Port {
     /// # Safety
     ///
     /// Both sides hold `bytes` bytes, and do not overlap.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn write(&self, from: *const u8, bytes: usize) {
         // SAFETY: the caller's promise.
         unsafe {
@@ -161,8 +193,53 @@ impl Port {
     }
 }
 
+/// Cuts the next `bytes` of some ports into stretches that are adjacent in all, and calls `visit` with
+/// the addresses and the length of each. The first `READ` ports are read.
+///
+/// Between stretches no line is asked of another core, so each asks for some that come later.
+#[inline(always)]
+pub(super) fn in_stretches<const READ: usize, const N: usize>(
+    ports: [Port; N],
+    bytes: usize,
+    mut visit: impl FnMut([*mut u8; N], usize),
+) {
+    let (mut strips, mut done) = ([Strip::endless(null_mut()); N], 0);
+    let remote = |port: &Port| port.place != Place::Own;
+    ports[..READ]
+        .iter()
+        .filter(|port| remote(port))
+        .for_each(|port| port.prefetch(bytes.min(FETCHED_AHEAD)));
+    while done < bytes {
+        let mut length = bytes - done;
+        for (strip, port) in strips.iter_mut().zip(&ports) {
+            if done == 0 || strip.left == 0 {
+                *strip = port.after(done).strip();
+            }
+            length = length.min(strip.left);
+        }
+        for (strip, _) in strips.iter().zip(&ports[..READ]).filter(|(_, port)| remote(port)) {
+            prefetch_all(strip.at.wrapping_add(FETCHED_AHEAD), length.min(FETCHED_AHEAD));
+        }
+        visit(strips.map(|strip| strip.at), length);
+        strips.iter_mut().for_each(|strip| strip.pass(length));
+        done += length;
+    }
+}
+
+/// Copies with no packing, which suits long runs.
+///
+/// # Safety
+///
+/// Both sides hold `bytes` bytes, and do not overlap.
+pub(crate) unsafe fn copy_stretches(from: Port, to: Port, bytes: usize) {
+    // SAFETY: the caller's promise.
+    in_stretches::<1, _>([from, to], bytes, |[from, to], bytes| unsafe {
+        copy_bytes(from, to, bytes)
+    });
+}
+
 /// Spares a single number the call to `memcpy`.
-#[inline]
+#[inline(always)]
 pub(super) unsafe fn copy_bytes(from: *const u8, to: *mut u8, bytes: usize) {
     // SAFETY: the caller's promise.
     unsafe {

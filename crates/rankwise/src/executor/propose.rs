@@ -1,12 +1,15 @@
 //! Checks a rank's own arguments, and writes its first post.
 
 use super::Member;
-use super::port::{Port, copy_bytes};
+use super::binding::describe;
+use super::carried::Pieces;
+use super::geometry::Agreement;
+use super::port::Port;
+use super::precedent::Recall;
 use super::terms::{Form, Head, OPEN, Post, Terms, flag};
-use crate::raw::{Collective, Destination, MAX_DIMENSIONS, Request, View};
+use crate::raw::{Destination, MAX_DIMENSIONS, Request, View};
 use rankwise_plan::{LEAST_ADDRESSED, carry_limit, partition};
 use rankwise_transport::Link;
-use std::ops::Range;
 
 const _: () = assert!(rankwise_plan::DIRECT_HOSTS == rankwise_transport::DIRECT_HOSTS);
 
@@ -34,10 +37,30 @@ pub(super) fn propose(
     member: &mut Member,
     request: &Request,
     call: u64,
+    precedent: Recall,
 ) -> Option<Complaint> {
-    let rank = link.rank();
-    let (post, terms) = (Post(link.draft(rank, call, 0)), &mut member.terms);
-    (terms.head, terms.ragged) = (Head::of(request), request.ragged_axis());
+    member.terms.ragged = request.ragged_axis();
+    let complaint = match member.transfer.precedents.proposal(precedent) {
+        Some(proposal) => {
+            member.terms.restore(proposal);
+            link.measure(call, 0, size_of_val(proposal));
+            debug_assert!(is_what_it_would_propose(link, member, request, call));
+            None
+        }
+        None => draft(link, member, request, call),
+    };
+    if member.terms.has(flag::DESCRIBED) {
+        describe(&mut member.transfer.loans, link, request);
+    }
+    // The first line is written last, in one go: peers are polling it.
+    // SAFETY: the post is this rank's, and all have finished the call that last used it.
+    unsafe { member.terms.write(Post(link.draft(link.rank(), call, 0))) };
+    complaint
+}
+
+fn draft(link: &Link, member: &mut Member, request: &Request, call: u64) -> Option<Complaint> {
+    let terms = &mut member.terms;
+    terms.head = Head::of(request);
     let complaint = state(link, request, terms).err();
     link.measure(
         call,
@@ -48,10 +71,22 @@ pub(super) fn propose(
         None => member.terms.form.flags |= offer(link, member, request, call),
         Some(_) => terms.form = Form::new(None, None, 0),
     }
-    // The first line is written last, in one go: peers are polling it.
-    // SAFETY: the post is this rank's, and all have finished the call that last used it.
-    unsafe { member.terms.write(post) };
     complaint
+}
+
+/// Shows up anything that terms depend on and that a precedent does not compare.
+fn is_what_it_would_propose(
+    link: &Link,
+    member: &mut Member,
+    request: &Request,
+    call: u64,
+) -> bool {
+    let recalled = member.terms.clone();
+    let sound = draft(link, member, request, call).is_none();
+    // Another thread may have started or ended ranks since.
+    member.terms.form.flags &= !flag::CROWDED;
+    member.terms.form.flags |= recalled.form.flags & flag::CROWDED;
+    sound && member.terms.listed().eq(recalled.listed())
 }
 
 /// Fills in the form and extents.
@@ -182,11 +217,8 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
         link.measure(call, 0, words * size_of::<u64>());
         let size = request.moved_size(element);
         let bytes = input.len.saturating_mul(size);
-        // Pieces that do not lie one after another all go to every host, as an all-gather's do.
-        let scattered =
-            request.collective.splits() && !splits_in_order(request) && link.spans_hosts();
-        let like = if scattered { Collective::AllGather } else { request.collective };
-        let limit = |lendable| carry_limit(like, link.size(), link.host_count(), lendable);
+        let limit =
+            |lendable| carry_limit(request.collective, link.size(), link.host_count(), lendable);
         let small =
             bytes <= limit(true) || (bytes <= limit(false) && !member.is_lendable(link, input));
         // Later rounds carry partial results, which may be twice as wide.
@@ -195,26 +227,10 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
         if !(small && member.may_carry(request) && fits()) {
             flags = 0;
         } else if bytes > 0 {
-            let start = post.payload(words, bytes).addr() - post.0.addr();
-            link.measure(call, 0, start + bytes);
-            // A rank reads a packed input of its own where it lies, and never in its post.
-            let packed = input.strides().is_none().then_some(input.start.cast_const());
-            let range = |member| needed(link, request, input, bytes, member);
-            // SAFETY: the post has room, and the input has that many bytes. Even in place they stay
-            // as they are until the opening exchange is over.
+            // SAFETY: the post has room.
             unsafe {
-                if !(bytes >= LEAST_ADDRESSED && link.address(call, start, packed, range)) {
-                    let (port, _) = Port::of(input, size, None, false, &mut member.layouts[0]);
-                    let payload = post.payload(words, bytes);
-                    if packed.is_none() && request.collective.combines() {
-                        let copy = member.packed.room(bytes);
-                        port.read(copy, bytes);
-                        copy_bytes(copy, payload, bytes);
-                    } else {
-                        port.read(payload, bytes);
-                    }
-                }
-            }
+                carry(link, member, request, call, (input, size), post.payload(words, bytes))
+            };
         }
         // Inputs of one size are all carried or all not, so the other flags will not be needed.
         if flags != 0 && !request.collective.joins() {
@@ -224,26 +240,45 @@ fn offer(link: &Link, member: &mut Member, request: &Request, call: u64) -> u16 
     flags | member.abilities(link, request)
 }
 
+/// Packs an input with elements of `size` bytes into this rank's post.
+///
+/// # Safety
+///
+/// There is room for all of it at `payload`.
 #[inline]
-fn splits_in_order(request: &Request) -> bool {
-    request.collective.splits() && request.split_axis == 0 && !request.chosen
-}
-
-/// Those of the `bytes` of this rank's carried input that `member` reads.
-fn needed(
+unsafe fn carry(
     link: &Link,
+    member: &mut Member,
     request: &Request,
-    input: &View,
-    bytes: usize,
-    member: usize,
-) -> Range<usize> {
-    if !request.collective.gives_to(member, request.root) {
-        0..0
-    } else if splits_in_order(request) {
-        let (rows, row) =
-            (partition(input.shape()[0], link.size(), member), bytes / input.shape()[0]);
-        rows.start * row..rows.end * row
-    } else {
-        0..bytes
+    call: u64,
+    (input, size): (&View, usize),
+    payload: *mut u8,
+) {
+    let (rank, collective, bytes) = (link.rank(), request.collective, input.len * size);
+    let agreement = Agreement { link, call, terms: &member.terms };
+    let pieces = Pieces::new(agreement, request, member.rounds.len());
+    let start = payload.addr() - link.draft(rank, call, 0).addr();
+    link.measure(call, 0, start + bytes);
+    let in_order = !collective.splits() || (pieces.whole && request.split_axis == 0);
+    let source = (in_order && input.strides().is_none()).then_some(input.start.cast_const());
+    let needed = |receiver| match collective.gives_to(receiver, request.root) {
+        true => pieces.place(rank, receiver, bytes),
+        false => 0..0,
+    };
+    // SAFETY: even in place the input stays as it is until the opening exchange is over.
+    if bytes >= LEAST_ADDRESSED && unsafe { link.address(call, start, source, needed) } {
+        return;
+    }
+    let mut pack = |rows, place: usize| {
+        let (port, bytes) = Port::of(input, size, rows, false, &mut member.layouts[0]);
+        // SAFETY: the caller's promise.
+        unsafe { port.read(payload.add(place), bytes) };
+    };
+    if in_order {
+        return pack(None, 0);
+    }
+    for receiver in (0..link.size()).filter(|&receiver| pieces.whole || receiver != rank) {
+        let rows = agreement.rows(request, rank, Some(receiver));
+        pack(rows, pieces.place(rank, receiver, bytes).start);
     }
 }

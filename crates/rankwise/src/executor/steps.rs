@@ -5,13 +5,12 @@ use super::evaluate::{Combiner, Operand, Scratch, copy};
 use super::port::{Place, Port};
 use rankwise_plan::{Plan, Sink, Source};
 use rankwise_transport::platform::MIRRORED;
-use rankwise_transport::{Link, Loans, Streams};
+use rankwise_transport::{Link, Loans};
 
 pub(super) struct Steps<'a> {
     pub link: &'a Link,
     pub call: u64,
     pub plan: &'a Plan,
-    pub streams: &'a mut Streams,
     pub loans: &'a Loans,
     pub bindings: &'a mut Bindings,
     pub combiner: Option<Combiner<'a>>,
@@ -90,7 +89,7 @@ impl Steps<'_> {
             let width = self.combiner.map_or(self.unit, |combiner| combiner.width(port.partial));
             let to = target.or(port.address()).expect("a slot is packed");
             // SAFETY: the slot and the sink both have `count` units left.
-            unsafe { self.streams.fetch(inlet, to, count * width) };
+            unsafe { self.bindings.streams.fetch(inlet, to, count * width) };
         }
         target.is_some()
     }
@@ -109,7 +108,7 @@ impl Steps<'_> {
         let sent = |sink: &&Sink| match **sink {
             // SAFETY: the port has `count` units left, which nothing writes during this step.
             Sink::Outlet(outlet) => unsafe {
-                self.streams.send_from(self.link, outlet, start, count * self.unit)
+                self.bindings.streams.send_from(self.link, outlet, start, count * self.unit)
             },
             _ => false,
         };
@@ -122,15 +121,16 @@ impl Steps<'_> {
         let (step, task) = (&self.plan.steps[index], self.bindings.tasks[index]);
         for (sink, port) in step.sinks.iter().zip(&mut self.bindings.sinks[task.sinks..]) {
             if let Sink::Outlet(outlet) = *sink {
-                *port = Port::packed(self.streams.reserve(outlet)?, port.partial);
-                if self.streams.is_trading(outlet) {
+                *port = Port::packed(self.bindings.streams.reserve(outlet)?, port.partial);
+                if self.bindings.streams.is_trading(outlet) {
                     port.place = Place::Traded;
                 }
             }
         }
         for (term, operand) in step.terms.iter().zip(&mut self.bindings.operands[task.operands..]) {
             if let Source::Inlet(inlet) = term.source {
-                operand.port = Port::packed(self.streams.peek(inlet)?, operand.port.partial);
+                operand.port =
+                    Port::packed(self.bindings.streams.peek(inlet)?, operand.port.partial);
             }
         }
         Some(())
@@ -168,12 +168,12 @@ impl Steps<'_> {
             if let Sink::Outlet(outlet) = *sink {
                 let partial = self.plan.outlets[outlet].partial;
                 let width = self.combiner.map_or(self.unit, |combiner| combiner.width(partial));
-                self.streams.send(self.link, outlet, count * width);
+                bindings.streams.send(self.link, outlet, count * width);
             }
         }
         for term in &step.terms {
             if let Source::Inlet(inlet) = term.source {
-                self.streams.release(self.link, inlet);
+                bindings.streams.release(self.link, inlet);
             }
         }
         let task = &mut bindings.tasks[index];

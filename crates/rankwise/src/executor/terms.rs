@@ -52,6 +52,10 @@ pub(super) mod flag {
     /// Its output, if it has one, is too large to stay in the cache, and nothing else in the call
     /// brings it there.
     pub const UNCACHED: u16 = 1 << 13;
+    /// Its core's own cache has at least half of [`FULL_CACHE`](rankwise_plan::FULL_CACHE).
+    pub const HALF_CACHE: u16 = 1 << 14;
+    /// It has all of that.
+    pub const FULL_CACHE: u16 = 1 << 15;
 }
 
 /// The arguments that must be the same on every rank.
@@ -103,6 +107,12 @@ impl Form {
         let (size, kind) =
             element.map_or((0, 0), |element| (element.size as u32, element.kind.code()));
         Self { size, kind, ndim: ndim.map_or(OPEN_NDIM, |ndim| ndim as u8), flags }
+    }
+
+    /// The same element, with so many axes and these flags.
+    #[inline]
+    pub fn with(self, ndim: usize, flags: u16) -> Self {
+        Self { ndim: ndim as u8, flags, ..self }
     }
 
     /// The form as a word, with no flags.
@@ -258,6 +268,31 @@ impl Terms {
                 self.extents[axis] = post.word(Self::EXTENTS + axis) as usize;
             }
         }
+    }
+
+    /// The words that [`Terms::write`] writes.
+    #[inline]
+    pub fn listed(&self) -> impl Iterator<Item = u64> {
+        let extents = self.shape().iter().map(|&extent| extent as u64);
+        [bytemuck::cast(self.head), bytemuck::cast(self.form)].into_iter().chain(extents)
+    }
+
+    /// Whether those are `words`.
+    #[inline]
+    pub fn is(&self, words: &[u64]) -> bool {
+        let [head, form, extents @ ..] = words else { return false };
+        (*head, *form) == (bytemuck::cast(self.head), bytemuck::cast(self.form))
+            && extents.iter().zip(&self.extents).all(|(&word, &extent)| word == extent as u64)
+    }
+
+    /// Becomes the terms that were [listed](Terms::listed) as `words`, but for the ragged axis.
+    #[inline]
+    pub fn restore(&mut self, words: &[u64]) {
+        assert!(
+            words.len() == Self::EXTENTS + bytemuck::cast::<_, Form>(words[1]).ndim().unwrap_or(0)
+        );
+        // SAFETY: the words are laid out as a post is, and are as many as their form says.
+        unsafe { self.read(Post(words.as_ptr().cast_mut().cast())) };
     }
 
     /// Makes these terms speak for the ranks of `post` too.

@@ -1,44 +1,52 @@
 //! What a rank tells the others of its arrays, and what they then know of the call's work.
 
 use super::Member;
-use super::binding::describe;
 use super::geometry::Agreement;
 use super::port::Port;
 use super::terms::flag;
 use crate::raw::{Collective, ElementType, Request, View};
-use rankwise_plan::{Reach, Workload};
-use rankwise_transport::{Link, largest_cache};
+use rankwise_plan::{FULL_CACHE, Reach, Workload};
+use rankwise_transport::{Link, exceeds_cache, own_cache};
 
 /// An array of fewer elements is mostly carried, and so never lent.
 const DESCRIBED_EARLY: usize = 256;
+
+#[inline]
+fn flag(holds: bool, flag: u16) -> u16 {
+    u16::from(holds) * flag
+}
 
 impl Member {
     /// Whether every peer can borrow the array.
     #[inline]
     pub(super) fn is_lendable(&mut self, link: &Link, view: &View) -> bool {
-        self.transfer.one_process
+        self.transfer.plans.one_process
             || view.len == 0
             || self.transfer.loans.is_shared(link, view.start)
+    }
+
+    /// The flags that say which of this rank's arrays every peer can borrow.
+    #[inline]
+    pub(super) fn lendable(&mut self, link: &Link, request: &Request) -> u16 {
+        let (input, output) = (request.input.as_ref(), request.output.view.as_ref());
+        let output_shared = match request.output.owner {
+            // Its new storage would be only as shared as its old.
+            Some(_) => output.is_some_and(|view| view.len > 0 && self.is_lendable(link, view)),
+            None => output.is_none_or(|view| self.is_lendable(link, view)),
+        };
+        let input_shared = input.is_none_or(|view| self.is_lendable(link, view));
+        flag(input_shared, flag::INPUT_SHARED) | flag(output_shared, flag::OUTPUT_SHARED)
     }
 
     /// The flags that say what a plan may do with this rank's arrays, and what it had better.
     #[inline]
     pub(super) fn abilities(&mut self, link: &Link, request: &Request) -> u16 {
         let (input, output) = (request.input.as_ref(), request.output.view.as_ref());
-        let resizable = request.output.owner.is_some();
-        let output_shared = match resizable {
-            // Its new storage would be only as shared as its old.
-            true => output.is_some_and(|view| view.len > 0 && self.is_lendable(link, view)),
-            false => output.is_none_or(|view| self.is_lendable(link, view)),
-        };
-        let input_shared = input.is_none_or(|view| self.is_lendable(link, view));
+        let (resizable, lendable) = (request.output.owner.is_some(), self.lendable(link, request));
         // That spares the call a hop.
-        let large =
-            || [input, output].into_iter().flatten().any(|view| view.len >= DESCRIBED_EARLY);
-        let described = (input_shared & output_shared & !resizable) && large();
-        if described {
-            describe(&mut self.transfer.loans, link, request);
-        }
+        let described = lendable == flag::INPUT_SHARED | flag::OUTPUT_SHARED
+            && !resizable
+            && [input, output].into_iter().flatten().any(|view| view.len >= DESCRIBED_EARLY);
         // An output that is yet to be made will be in C order.
         let by_rows = [
             input.and_then(View::favours_rows),
@@ -54,16 +62,17 @@ impl Member {
                 .address()
                 .is_none()
         });
-        let flag = |holds: bool, flag: u16| u16::from(holds) * flag;
-        flag(described, flag::DESCRIBED)
-            | flag(input_shared, flag::INPUT_SHARED)
-            | flag(output_shared, flag::OUTPUT_SHARED)
+        let cache = own_cache().unwrap_or(FULL_CACHE);
+        lendable
+            | flag(described, flag::DESCRIBED)
             | flag(by_columns, flag::BY_COLUMNS)
             | flag(by_rows[0] != Some(false), flag::INPUT_BY_ROWS)
             | flag(by_rows[1] != Some(false), flag::OUTPUT_BY_ROWS)
             | flag(!(has_gaps || request.is_laborious()), flag::LIGHT)
             | flag(is_uncached(request), flag::UNCACHED)
             | flag(link.host().is_crowded(), flag::CROWDED)
+            | flag(cache >= FULL_CACHE / 2, flag::HALF_CACHE)
+            | flag(cache >= FULL_CACHE, flag::FULL_CACHE)
     }
 }
 
@@ -74,7 +83,7 @@ fn is_uncached(request: &Request) -> bool {
         return request.output.owner.is_none();
     };
     let in_place = request.input.is_some_and(|input| input.start == output.start);
-    largest_cache().is_some_and(|cache| output.len.saturating_mul(element.size) >= cache)
+    exceeds_cache(output.len.saturating_mul(element.size))
         && !(in_place && request.collective.combines())
 }
 

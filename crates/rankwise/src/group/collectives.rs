@@ -2,7 +2,7 @@
 
 use super::Group;
 use super::exclusive::Taken;
-use crate::executor::{Attempt, Call, Member, attempt};
+use crate::executor::{Attempt, Call, Gist, Member, attempt};
 use crate::observe::Facts;
 use crate::raw::{Operation, Request, Site, Tuning};
 use crate::waiting::{ENQUIRY, Lane, Outset, Progress, Task, wait};
@@ -16,7 +16,7 @@ use std::time::Duration;
 
 impl Group {
     /// The member, once the non-blocking collectives that were started earlier have ended.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_turn(&self, operation: Operation, site: Site) -> Result<Taken<'_, Member>> {
         if self.served.load(Acquire) != self.queued.load(Acquire) {
             self.check()?;
@@ -25,7 +25,7 @@ impl Group {
         self.take_member(operation, site)
     }
 
-    #[inline]
+    #[inline(always)]
     fn take_member(&self, operation: Operation, site: Site) -> Result<Taken<'_, Member>> {
         // In this order, so that no call can begin after one that another thread has just failed.
         // It would overwrite posts that peers may still be reading.
@@ -48,42 +48,52 @@ impl Group {
     /// # Safety
     ///
     /// As for [`World::execute`](crate::World::execute).
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn execute(&self, request: &mut Request) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.execute_with(Gist::of(request), request) }
+    }
+
+    unsafe fn execute_with(&self, gist: Gist, request: &mut Request) -> Result<()> {
         if let Some(recorder) = self.recorder {
             // SAFETY: the caller's promise.
             return unsafe { self.execute_recorded(recorder, request) };
         }
         let mut member = self.take_turn(request.operation, request.site)?;
         // SAFETY: the caller's promise.
-        unsafe { self.execute_in_turn(&mut member, request) }
+        unsafe { self.execute_in_turn(&mut member, request, gist) }
     }
 
     /// # Safety
     ///
-    /// As for [`World::execute`](crate::World::execute).
+    /// As for [`World::execute`](crate::World::execute), and the gist is the request's.
     #[inline(always)]
     pub(super) unsafe fn execute_in_turn(
         &self,
         member: &mut Member,
         request: &mut Request,
+        gist: Gist,
     ) -> Result<()> {
-        let link = &self.link;
         // SAFETY: the caller's promise.
-        self.shielded(|| match unsafe { attempt(link, member, request) } {
+        self.shielded(|| match unsafe { attempt(&self.link, member, request, gist) } {
             Attempt::Done => Ok(()),
-            Attempt::Declined => self.finish(Call::start(link, member, request), member),
-            Attempt::Begun => self.finish(Call::resume(link, member, request), member),
+            attempt => self.finish(attempt, member, request),
         })
     }
 
     #[inline(never)]
-    fn finish(&self, call: Call, member: &mut Member) -> Result<()> {
+    fn finish(&self, attempt: Attempt, member: &mut Member, request: &mut Request) -> Result<()> {
+        let call = match attempt {
+            Attempt::Begun => Call::resume(&self.link, member, request),
+            _ => Call::start(&self.link, member, request),
+        };
         wait(self, &mut Running { group: self, call, member })
     }
 
     /// The members have just agreed on `route`.
     pub fn set_route(&self, route: Option<Route>, site: Site) -> Result<()> {
-        self.take_turn(Operation::SetRoute, site).map(|mut member| member.set_route(route))
+        self.take_turn(Operation::SetRoute, site)
+            .map(|mut member| member.set_route(&self.link, route))
     }
 
     pub fn skip_calls(&self, calls: u64) {
@@ -184,8 +194,11 @@ impl Queued {
         };
         // SAFETY: this is the only reference to the request, and it ends before the request does.
         let request = unsafe { &mut *self.request };
+        let gist = Gist::of(request);
         // SAFETY: the promise made to `new`.
-        match catch_unwind(AssertUnwindSafe(|| unsafe { attempt(link, &mut member, request) })) {
+        match catch_unwind(AssertUnwindSafe(|| unsafe {
+            attempt(link, &mut member, request, gist)
+        })) {
             Ok(Attempt::Done) => Outset::Done,
             Ok(Attempt::Declined) => Outset::Promising,
             Ok(Attempt::Begun) => {

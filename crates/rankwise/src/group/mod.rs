@@ -253,7 +253,7 @@ impl Group {
     }
 
     /// Runs a part of a call that reaches the user's code.
-    #[inline]
+    #[inline(always)]
     pub fn shielded<R>(&self, part: impl FnOnce() -> R) -> R {
         let unwinding = Unwinding(self);
         let result = part();
@@ -268,7 +268,7 @@ impl Group {
     }
 
     /// Whether the group can be used from here.
-    #[inline]
+    #[inline(always)]
     pub fn check(&self) -> Result<()> {
         self.check_process()?;
         self.error.get().map_or(Ok(()), |error| Err(error.clone()))

@@ -2,6 +2,7 @@
 
 use super::Group;
 use crate::Result;
+use crate::executor::Gist;
 use crate::observe::{Facts, Label, Recorder};
 use crate::raw::Request;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
@@ -29,8 +30,9 @@ impl Group {
         self.recorded.store(self.recorded.load(Relaxed) + 1, Relaxed);
         let result = self.take_turn(operation, site).and_then(|mut member| {
             facts.call = self.arrive(span.start());
+            let gist = Gist::of(request);
             // SAFETY: the caller's promise.
-            unsafe { self.execute_in_turn(&mut member, request) }?;
+            unsafe { self.execute_in_turn(&mut member, request, gist) }?;
             facts.bytes = request.recorded_bytes(rank);
             if span.stop() >= PROMPT {
                 facts.late = self.last_to_arrive(facts.call);

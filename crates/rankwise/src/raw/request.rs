@@ -203,7 +203,7 @@ impl<'a> Destination<'a> {
     }
 
     #[inline]
-    fn has_shape(&self, shape: &[usize]) -> bool {
+    pub(crate) fn has_shape(&self, shape: &[usize]) -> bool {
         self.view.as_ref().is_some_and(|view| view.shape().iter().eq(shape))
     }
 

@@ -69,6 +69,28 @@ impl<'a> View<'a> {
         (!self.strides.is_null()).then(|| unsafe { from_raw_parts(self.strides, self.ndim) })
     }
 
+    /// The bytes from one index to the next along `axis`.
+    #[inline]
+    pub(crate) fn stride(&self, axis: usize, element_size: usize) -> isize {
+        match self.strides() {
+            Some(strides) => strides[axis].wrapping_mul(self.unit as isize),
+            None => {
+                let inner = self.shape()[axis + 1..].iter();
+                inner.fold(element_size, |bytes, &extent| bytes.wrapping_mul(extent)) as isize
+            }
+        }
+    }
+
+    /// Gives `note` the words that say how the elements lie: the number of axes, the unit of
+    /// stride, the extents, and the strides if it has any.
+    #[inline]
+    pub(crate) fn describe(&self, mut note: impl FnMut(u64)) {
+        note(self.ndim as u64);
+        note(self.unit as u64);
+        self.shape().iter().for_each(|&extent| note(extent as u64));
+        self.strides().unwrap_or_default().iter().for_each(|&stride| note(stride as u64));
+    }
+
     /// Whether it is quicker to walk with the last index changing fastest, as in C order, than with
     /// the first. `None` where it makes no difference.
     pub(crate) fn favours_rows(&self) -> Option<bool> {

@@ -154,7 +154,7 @@ impl World {
     ///   broadcast, reduce, all-reduce or inclusive scan.
     /// - A rank that gets a result has an output. There is a kernel, made for the element type, if
     ///   and only if the collective combines and is not dry.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub unsafe fn execute(&self, request: &mut Request) -> Result<()> {
         // SAFETY: the caller's promise.
         unsafe { self.group.enter().execute(request) }
@@ -170,13 +170,13 @@ impl World {
     }
 
     /// Runs a request that this crate made from typed arrays.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run(&self, mut request: Request) -> Result<()> {
         // SAFETY: the views and kernel come from sealed traits, under Rust's borrowing rules.
         unsafe { self.execute(&mut request) }
     }
 
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn run_into<'a, O: sealed::Output + ?Sized>(
         &self,
         request: Request<'a>,

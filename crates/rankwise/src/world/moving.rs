@@ -67,7 +67,7 @@ impl World {
     }
 
     /// Runs a request that splits, and gives this rank's rows.
-    #[inline]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub(super) fn run_split(&self, mut request: Request) -> Result<Range<usize>> {
         // SAFETY: as in `run`.
         unsafe { self.execute(&mut request) }.map(|()| request.rows)

@@ -15,6 +15,7 @@ mod messages;
 mod operators;
 mod pending;
 mod pieces;
+mod precedents;
 mod recovery;
 mod routes;
 mod shards;

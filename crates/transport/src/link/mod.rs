@@ -142,15 +142,10 @@ impl Link {
     }
 
     /// Publishes this member's post, and wakes those of `readers` that sleep on it.
-    #[inline]
+    #[inline(always)]
     pub fn publish(&self, call: u64, round: usize, readers: &[usize]) {
         publish_post(self.region.post_of(self.rank, call, round).0, call);
-        // Ranks that take turns on a core are never in step.
-        if self.host().is_crowded() {
-            fence()
-        } else {
-            settle()
-        }
+        settle();
         self.nudge_all(readers);
     }
 

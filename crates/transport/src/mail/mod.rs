@@ -12,7 +12,6 @@ mod partner;
 mod ring;
 mod trays;
 
-use crate::cache::largest_cache;
 use crate::link::Link;
 use crate::network::{Frame, Kind};
 use crate::platform::AtomicU64;
@@ -290,10 +289,4 @@ impl Link {
             }
         }
     }
-}
-
-/// Whether little of a message of this size would still be in a cache when its end has been written.
-#[inline]
-pub fn outgrows_cache(bytes: usize) -> bool {
-    bytes > 1 << 20 && largest_cache().is_some_and(|cache| bytes >= cache / 4)
 }

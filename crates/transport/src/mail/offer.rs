@@ -5,8 +5,8 @@
 //! the other is done or dead, so no buffer is ever lent beyond one of these functions. If an offer
 //! comes to nothing, the message follows in the queue.
 
-use super::{Partner, Record, outgrows_cache};
-use crate::cache::copy_past_cache;
+use super::{Partner, Record};
+use crate::cache::{copy_past_cache, outgrows_cache};
 use crate::job::Share;
 use crate::wait::Waiter;
 use std::ptr::{null_mut, without_provenance_mut};

@@ -36,11 +36,11 @@ pub(crate) fn fence() {
 /// then cross twice more. After this, ranks in step mostly find each other's posts at first look.
 #[inline]
 pub(crate) fn settle() {
-    #[cfg(all(target_arch = "x86_64", not(loom)))]
+    fence();
+    // An `mfence` would do the work of both, and takes longer.
+    #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has the instruction, and it touches nothing.
     unsafe {
-        std::arch::asm!("mfence", options(nostack, preserves_flags));
+        std::arch::x86_64::_mm_lfence();
     }
-    #[cfg(not(all(target_arch = "x86_64", not(loom))))]
-    fence();
 }

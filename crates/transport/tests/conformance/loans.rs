@@ -31,8 +31,8 @@ fn peers_read_and_write_lent_buffers_in_place() {
                 write(input.add(offset), &content(rank, rank));
             }
             loans.tidy(link);
-            loans.describe(link, 0, input.wrapping_add(offset), words(rank));
-            loans.describe(link, 1, output, []);
+            words(rank).for_each(loans.describe(link, 0, input.wrapping_add(offset)));
+            loans.describe(link, 1, output)(0);
             assert!(!loans.has_lent(link, call, rank) && !loans.has_returned(link, call, rank));
             loans.lend(link, call, &peers);
             for &peer in &peers {
@@ -92,7 +92,7 @@ fn a_lender_that_leaves_waits_for_the_chunk_in_hand_and_refuses_the_next() {
         let (link, last) = (&member.link, pattern([1; 4], BYTES));
         if link.rank() == 0 {
             let (_buffer, start) = buffer(link);
-            loans.describe(link, 0, start, []);
+            loans.describe(link, 0, start)(0);
             loans.lend(link, call, &[1]);
             member.meet(0);
             member.meet(1);

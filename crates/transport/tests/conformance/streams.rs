@@ -1,7 +1,7 @@
 //! A stream gives each of its readers every chunk, whole and in order, however the ends are paced.
 
 use crate::member::{Member, holds, on_every_link, pattern, write};
-use rankwise_transport::{LANES, Rings, Streams};
+use rankwise_transport::{LANES, Rings, Streams, Trades};
 
 /// One stream, as all members know it.
 #[derive(Clone)]
@@ -22,7 +22,13 @@ enum Pace {
 }
 
 /// Makes a call that runs the flows to their ends. With `twins` there is one each way.
-fn run(member: &mut Member, streams: &mut Streams, rings: Rings, flows: &[Flow], twins: bool) {
+fn run(
+    member: &mut Member,
+    streams: &mut Streams,
+    rings: Rings,
+    flows: &[Flow],
+    twins: Option<&mut Trades>,
+) {
     let (call, rank) = (member.begin(), member.rank());
     let link = &member.link;
     // SAFETY: the link outlives the streams' use.
@@ -36,8 +42,8 @@ fn run(member: &mut Member, streams: &mut Streams, rings: Rings, flows: &[Flow],
     for (flow, _) in &outlets {
         streams.add_outlet(link, &flow.readers, flow.outlet, flow.lane, flow.chunks);
     }
-    if twins {
-        streams.twin(link, 0, 0);
+    if let Some(trades) = twins {
+        streams.twin(0, 0, trades);
     }
     // A large slot is marked at both ends only.
     let (marked, bytes) = (rings.slot_bytes().min(256), rings.slot_bytes());
@@ -103,7 +109,7 @@ fn one_stream_to_one_reader_or_to_all() {
                         streams,
                         rings,
                         &[Flow { writer, readers, outlet: 0, lane, chunks }],
-                        false,
+                        None,
                     );
                 }
             }
@@ -122,7 +128,7 @@ fn every_lane_between_every_pair_at_once() {
         };
         let flows = Vec::from_iter((0..size * LANES).map(flow));
         for wanted in [64, 1 << 20, 100] {
-            run(member, streams, Rings::new(size, LANES, 1, wanted, false).unwrap(), &flows, false);
+            run(member, streams, Rings::new(size, LANES, 1, wanted, false).unwrap(), &flows, None);
         }
     });
 }
@@ -132,7 +138,7 @@ fn every_lane_between_every_pair_at_once() {
 fn twins_of_any_two_lengths() {
     const LENGTHS: [usize; 10] = [0, 1, 2, 3, 4, 5, 8, 9, 13, 30];
     on_every_link(&[2], |member| {
-        let streams = &mut Streams::default();
+        let (streams, trades) = (&mut Streams::default(), &mut Trades::default());
         let pairs = LENGTHS.into_iter().flat_map(|there| LENGTHS.map(|back| [there, back]));
         for (turn, chunks) in pairs.cycle().take(4 * LENGTHS.len().pow(2)).enumerate() {
             let flow = |writer| Flow {
@@ -143,10 +149,10 @@ fn twins_of_any_two_lengths() {
                 chunks: chunks[writer],
             };
             for rings in shapes(2) {
-                run(member, streams, rings, &[flow(0), flow(1)], true);
+                run(member, streams, rings, &[flow(0), flow(1)], Some(trades));
             }
             if turn % 3 == 0 {
-                run(member, streams, shapes(2)[0], &[flow(0), flow(1)], false);
+                run(member, streams, shapes(2)[0], &[flow(0), flow(1)], None);
             }
         }
     });

@@ -1,6 +1,7 @@
 //! The shuffles that a compiler does not find, on vectors as long as a cache line.
 
-use super::transpose::{LINE, Lines};
+use super::transpose::{Ahead, LINE, Lines};
+use rankwise_transport::{prefetch, prefetch_to_write};
 use std::arch::x86_64::*;
 use std::ops::Range;
 
@@ -27,18 +28,24 @@ const fn interleavings(count: usize) -> [__m512i; 2] {
 }
 
 /// Copies packed elements to every other place, and does not touch the places between. Gives the
-/// number that it has copied, which is all that fill vectors.
+/// number that it has copied, which is all that fill vectors. It asks for the source so far `ahead`.
 ///
 /// # Safety
 ///
 /// [`moves`] allows `SIZE`, and both sides have `count` elements.
 #[target_feature(enable = "avx512f")]
-pub unsafe fn spread<const SIZE: usize>(from: *const u8, to: *mut u8, count: usize) -> usize {
+pub unsafe fn spread<const SIZE: usize>(
+    from: *const u8,
+    to: *mut u8,
+    count: usize,
+    ahead: usize,
+) -> usize {
     let (vectors, shuffles) = (count * SIZE / LINE, const { interleavings(LINE / SIZE) });
     let places = if SIZE == 4 { 0x5555 } else { 0x3333 };
     for index in 0..vectors {
         // SAFETY: the caller's promise. What a mask leaves out is not accessed.
         unsafe {
+            prefetch(from.wrapping_add(index * LINE + ahead));
             let packed = _mm512_loadu_si512(from.add(index * LINE).cast());
             for (half, shuffle) in shuffles.into_iter().enumerate() {
                 let doubled = _mm512_permutexvar_epi32(shuffle, packed);
@@ -56,11 +63,11 @@ pub unsafe fn spread<const SIZE: usize>(from: *const u8, to: *mut u8, count: usi
 ///
 /// As for [`super::transpose::transpose`], and [`moves`] allows the elements' size.
 #[target_feature(enable = "avx512f")]
-pub unsafe fn transpose<const SIDE: usize>(from: Lines, to: Lines) {
+pub unsafe fn transpose<const SIDE: usize>(from: Lines, to: Lines, ahead: Ahead) {
     let size = LINE / SIDE;
     // How many elements before a line's first the tiles begin, if the extra tile pays.
     let lead = |lines: Lines, length: usize| {
-        let alike = lines.stride.unsigned_abs().is_multiple_of(LINE) && length >= 2 * SIDE;
+        let alike = lines.stride.unsigned_abs().is_multiple_of(LINE) && length >= 4 * SIDE;
         if alike { lines.start.addr() % LINE / size } else { 0 }
     };
     let (row_lead, column_lead) = (lead(to, from.count), lead(from, to.count));
@@ -75,6 +82,13 @@ pub unsafe fn transpose<const SIDE: usize>(from: Lines, to: Lines) {
             let (i, j) = (row.wrapping_sub(row_lead), column.wrapping_sub(column_lead));
             let source = Lines { start: from.at(i, j.wrapping_mul(size)), ..from };
             let target = Lines { start: to.at(j, i.wrapping_mul(size)), ..to };
+            // A processor does not foresee the next tiles along so many lines.
+            if ahead.source {
+                (0..SIDE).for_each(|i| prefetch(source.at(i, LINE)));
+            }
+            if ahead.target {
+                (SIDE..2 * SIDE).for_each(|j| prefetch_to_write(target.at(j, 0), 1));
+            }
             // SAFETY: those rows and columns of the tile lie within both sides.
             unsafe {
                 if rows.len() == SIDE && columns.len() == SIDE {

@@ -6,10 +6,10 @@ mod runs;
 mod transpose;
 
 use self::runs::copy_runs;
-use self::transpose::{LINE, Lines, transpose};
+use self::transpose::{Ahead, LINE, Lines, transpose};
 use super::port::copy_bytes;
 use crate::raw::{MAX_DIMENSIONS, View};
-use rankwise_transport::prefetch_all;
+use rankwise_transport::{outgrows_cache, prefetch_all};
 use smallvec::SmallVec;
 use std::ops::Range;
 
@@ -27,6 +27,35 @@ pub(crate) struct Layout {
     steps: SmallVec<[Step; 4]>,
 }
 
+/// A place among evenly spaced runs.
+#[derive(Clone, Copy)]
+pub(crate) struct Strip {
+    pub at: *mut u8,
+    /// The bytes left in this run. Zero at the end of the last.
+    pub left: usize,
+    /// How many runs follow, the size of each, and the bytes from the end of one to the next.
+    more: usize,
+    run: usize,
+    gap: isize,
+}
+
+impl Strip {
+    #[inline]
+    pub fn endless(at: *mut u8) -> Self {
+        Self { at, left: usize::MAX, more: 0, run: 0, gap: 0 }
+    }
+
+    /// Moves past so many of the bytes that are left in its run.
+    #[inline]
+    pub fn pass(&mut self, bytes: usize) {
+        (self.at, self.left) = (self.at.wrapping_add(bytes), self.left - bytes);
+        if self.left == 0 && self.more > 0 {
+            (self.at, self.left) = (self.at.wrapping_offset(self.gap), self.run);
+            self.more -= 1;
+        }
+    }
+}
+
 /// Some rows of an array, along one axis.
 pub(crate) type Rows = Option<(usize, Range<usize>)>;
 
@@ -40,33 +69,31 @@ impl Layout {
         rows: Rows,
         by_columns: bool,
     ) -> (*mut u8, usize) {
-        let mut axes = SmallVec::<[Step; 8]>::new();
-        let (mut start, mut packed) = (view.start, element_size);
-        for (axis, &whole) in view.shape().iter().enumerate().rev() {
-            let stride = view.strides().map_or(packed as isize, |s| s[axis] * view.unit as isize);
-            let range = rows.clone().filter(|rows| rows.0 == axis).map_or(0..whole, |rows| rows.1);
-            start = start.wrapping_offset(stride.wrapping_mul(range.start as isize));
-            packed = packed.wrapping_mul(whole);
-            axes.push(Step { extent: range.len(), stride });
-        }
-        if by_columns {
-            axes.reverse();
-        }
+        let (shape, mut start, mut bytes) = (view.shape(), view.start, element_size);
         self.run = element_size;
         self.steps.clear();
-        if axes.iter().any(|axis| axis.extent == 0) {
-            return (start, 0);
-        }
-        for axis in axes.iter().filter(|axis| axis.extent > 1) {
+        for index in 0..shape.len() {
+            let axis = if by_columns { index } else { shape.len() - 1 - index };
+            let (mut extent, stride) = (shape[axis], view.stride(axis, element_size));
+            if let Some((_, range)) = rows.as_ref().filter(|rows| rows.0 == axis) {
+                start = start.wrapping_offset(stride.wrapping_mul(range.start as isize));
+                extent = range.len();
+            }
+            bytes = bytes.wrapping_mul(extent);
             match self.steps.last_mut() {
-                None if axis.stride == self.run as isize => self.run *= axis.extent,
-                Some(last) if axis.stride == last.stride.wrapping_mul(last.extent as isize) => {
-                    last.extent *= axis.extent;
+                _ if extent == 1 => {}
+                None if stride == self.run as isize => self.run = self.run.wrapping_mul(extent),
+                Some(last) if stride == last.stride.wrapping_mul(last.extent as isize) => {
+                    last.extent = last.extent.wrapping_mul(extent);
                 }
-                _ => self.steps.push(*axis),
+                _ => self.steps.push(Step { extent, stride }),
             }
         }
-        (start, self.steps.iter().fold(self.run, |bytes, step| bytes * step.extent))
+        if bytes == 0 {
+            self.run = element_size;
+            self.steps.clear();
+        }
+        (start, bytes)
     }
 
     /// The bytes in each run.
@@ -123,6 +150,9 @@ impl Layout {
             unsafe { self.copy_by_runs::<PACK>(start, offset + at, packed.add(at), bytes) };
         }
         let (Step { extent, stride }, mut packed) = (self.steps[0], packed.wrapping_add(head));
+        let large = outgrows_cache(stride.unsigned_abs().saturating_mul(extent));
+        // Packed bytes mostly come from another core.
+        let ahead = Ahead { source: large || !PACK, target: large && !PACK };
         walk(
             row,
             &self.steps[1..],
@@ -134,7 +164,7 @@ impl Layout {
                 let here = Lines { start: packed, stride: row as isize, count: rows };
                 let (from, to) = if PACK { (there, here) } else { (here, there) };
                 // SAFETY: these rows lie within the caller's range.
-                unsafe { transpose(from, to, self.run) };
+                unsafe { transpose(from, to, self.run, ahead) };
                 packed = packed.wrapping_add(row * rows);
             },
         );
@@ -157,6 +187,19 @@ impl Layout {
             unsafe { copy_runs(from, to, length, count) };
             packed = packed.wrapping_add(length * count);
         });
+    }
+
+    /// The runs along the innermost axis, from `offset` in the array at `start` on.
+    pub fn strip(&self, start: *mut u8, offset: usize) -> Strip {
+        let (mut before, skip, mut at) = (offset / self.run, offset % self.run, start);
+        let Step { extent, stride } = self.steps[0];
+        let more = extent - 1 - before % extent;
+        for step in &self.steps {
+            at = at.wrapping_offset((before % step.extent) as isize * step.stride);
+            before /= step.extent;
+        }
+        let (run, gap) = (self.run, stride - self.run as isize);
+        Strip { at: at.wrapping_add(skip), left: run - skip, more, run, gap }
     }
 
     /// Starts fetching what [`Layout::copy`] would read of the array.

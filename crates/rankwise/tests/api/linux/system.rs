@@ -82,6 +82,12 @@ pub fn job_bytes() -> usize {
 
 /// The memory that this process and its job hold, wherever messages may be.
 pub fn held_bytes() -> usize {
+    // What has been freed is the allocator's to keep or not.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only gives free pages back.
+    unsafe {
+        libc::malloc_trim(0);
+    }
     memory("RssAnon") + job_bytes()
 }
 

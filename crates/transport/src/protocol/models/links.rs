@@ -4,7 +4,7 @@
 use super::check;
 use super::memory::touch;
 use crate::{
-    Alarm, BODY_BYTES, Departure, Duplex, Inbox, Link, Offer, Outbox, Rings, Streams, Trays,
+    Alarm, BODY_BYTES, Departure, Duplex, Inbox, Link, Offer, Outbox, Rings, Streams, Trades, Trays,
 };
 use crate::{Loans, Partner, Record};
 use loom::sync::Arc;
@@ -76,15 +76,16 @@ fn a_rank_that_runs_ahead_of_its_peer_races() {
 }
 
 /// One call's streams through rings of two slots. `chunks` says how many each rank sends.
-fn stream(link: &Link, streams: &mut Streams, call: u64, chunks: [usize; 2], twins: bool) {
+fn stream(link: &Link, call: u64, chunks: [usize; 2], twins: Option<&mut Trades>) {
+    let mut streams = Streams::default();
     let rings = Rings::new(2, 1, 900 << 10, 0, false).filter(|rings| rings.slots() == 2).unwrap();
     let [out, into] = [link.rank(), peer(link)].map(|rank| chunks[rank]);
     // SAFETY: the link outlives the streams.
     unsafe { streams.begin(call, rings) };
     streams.add_inlet(link, peer(link), 0, Some(0), into);
     streams.add_outlet(link, &[peer(link)], 0, Some(0), out);
-    if twins {
-        streams.twin(link, 0, 0);
+    if let Some(trades) = twins {
+        streams.twin(0, 0, trades);
     }
     let (mut sent, mut received) = (0, 0);
     while (sent, received) != (out, into) {
@@ -106,23 +107,23 @@ fn stream(link: &Link, streams: &mut Streams, call: u64, chunks: [usize; 2], twi
 
 #[test]
 fn a_stream_reuses_a_slot_only_once_it_has_been_read() {
-    pair(1, |link| stream(link, &mut Streams::default(), 1, [5, 0], false), |_| ());
+    pair(1, |link| stream(link, 1, [5, 0], None), |_| ());
 }
 
 #[test]
 fn twins_trade_rings_and_the_longer_goes_on_alone() {
-    pair(1, |link| stream(link, &mut Streams::default(), 1, [3, 3], true), |_| ());
-    pair(1, |link| stream(link, &mut Streams::default(), 1, [5, 1], true), |_| ());
+    pair(1, |link| stream(link, 1, [3, 3], Some(&mut Trades::default())), |_| ());
+    pair(1, |link| stream(link, 1, [5, 1], Some(&mut Trades::default())), |_| ());
 }
 
 #[test]
 fn twins_start_a_call_on_the_rings_that_they_ended_the_last_on() {
     let rank = |link: &Link| {
-        let mut streams = Streams::default();
+        let mut trades = Trades::default();
         for call in 1..=2 {
             link.publish(call, 0, &[peer(link)]);
             wait(link, || link.posted(peer(link), call, 0));
-            stream(link, &mut streams, call, [2, 1], true);
+            stream(link, call, [2, 1], Some(&mut trades));
         }
     };
     pair(1, rank, |_| ());
