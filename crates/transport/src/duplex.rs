@@ -13,8 +13,7 @@ use crate::wire::FRAME_BYTES;
 use std::sync::atomic::Ordering::Release;
 
 const LINE: usize = 64;
-/// How many chunks a member can be ahead.
-const SLOTS: u64 = 4;
+const SLOTS: u64 = Duplex::SLOTS as u64;
 /// On one host, chunks are small enough for both rings to stay in cache.
 const NEAR_SLOT: usize = (32 << 10) + LINE;
 
@@ -33,6 +32,8 @@ pub struct Duplex {
 unsafe impl Send for Duplex {}
 
 impl Duplex {
+    /// How many chunks a member can be ahead.
+    pub const SLOTS: usize = 4;
     /// The bytes at the start of a slot that are not the user's.
     pub const STAMP_BYTES: usize = size_of::<u64>();
 
@@ -52,7 +53,7 @@ impl Duplex {
         let fits =
             |offset: usize| offset.is_multiple_of(LINE) && offset + bytes <= Self::room(link);
         let most = if link.is_far(peer) { FRAME_BYTES } else { NEAR_SLOT };
-        let slot_bytes = (bytes / SLOTS as usize / LINE * LINE).min(most);
+        let slot_bytes = (bytes / Self::SLOTS / LINE * LINE).min(most);
         assert!(offsets.into_iter().all(fits) && slot_bytes > 0 && peer != link.rank());
         let ring = |member, offset| link.region.staging(member).wrapping_add(offset);
         let rings = [ring(link.rank(), offsets[0]), ring(peer, offsets[1])];

@@ -35,6 +35,11 @@ impl Window {
         self.shape.iter().product()
     }
 
+    /// Its offset, and then its strides.
+    pub fn place(&self) -> impl Iterator<Item = isize> {
+        [self.offset].into_iter().chain(self.strides.iter().copied())
+    }
+
     #[inline]
     pub fn start(&self, array: *mut u8) -> *mut u8 {
         array.wrapping_offset(self.offset)

@@ -6,7 +6,7 @@ use crate::support::{
 };
 use rankwise::Boundary::{Open, Periodic};
 use rankwise::ErrorKind::{InvalidArgument, Mismatch};
-use rankwise::ndarray::{Array2, Array3, ArrayD, Dimension, IxDyn};
+use rankwise::ndarray::{Array2, Array3, ArrayD, Dimension, IxDyn, s};
 use rankwise::{Element, Halo, Mesh, MeshWorld, Result};
 
 /// One seeded exchange, with every element checked. `long` makes the faces large.
@@ -125,6 +125,54 @@ fn faces_larger_than_their_rings() {
         grid.exchange_halo(&mut array, &Halo::widths([0, 1]).periodic())?;
         let sources = [(previous, 2), (rank, 1), (rank, 2), (next, 1)];
         assert!(array.indexed_iter().all(|((i, j), &x)| x == value(sources[j].0, i, sources[j].1)));
+        Ok(())
+    });
+}
+
+/// Two ranks that can both lend such faces copy them directly. The others stream them.
+#[test]
+fn large_faces_with_long_runs_in_any_memory_and_order() {
+    use Setup::*;
+    const SHAPE: [usize; 3] = [6, 40, 301];
+    for setup in [Threads(2), Threads(3), Processes(3), Hybrid(2, 2), Hosts(&[0, 0, 1], 1)] {
+        run(setup, |world| {
+            let (rank, (next, previous)) = (world.rank(), neighbours(world));
+            let line = world.on_mesh(&Mesh::new([world.size(), 1, 1])?)?;
+            for turn in 0..8 {
+                let dice = &mut Dice::new(100 * turn + rank * (turn / 2));
+                let (shared, reversed, margin) =
+                    (turn == 0 || dice.below(3) > 0, dice.below(3) == 0, dice.below(2));
+                let whole = [SHAPE[0], SHAPE[1], SHAPE[2] + margin];
+                let (mut private, mut allocated) = (Array3::zeros(whole), world.alloc(whole)?);
+                let memory = if shared { allocated.view_mut() } else { private.view_mut() };
+                let step = if reversed { -1 } else { 1 };
+                let mut array = memory.slice_move(s![..;step, ..;step, margin..]);
+                let value = |rank, i, j, k| noise(rank + 10 * turn, (i * 40 + j) * 301 + k);
+                array.indexed_iter_mut().for_each(|((i, j, k), x)| *x = value(rank, i, j, k));
+                line.exchange_halo(&mut array, &Halo::widths([2, 0, 0]).periodic())?;
+                let from =
+                    [(previous, 2), (previous, 3), (rank, 2), (rank, 3), (next, 2), (next, 3)];
+                let expected = |(i, j, k): (usize, _, _)| value(from[i].0, from[i].1, j, k);
+                assert!(array == Array3::from_shape_fn(SHAPE, expected), "turn {turn}");
+            }
+            Ok(())
+        });
+    }
+}
+
+/// The array that rank 0 had offered is gone by the time that rank 1 comes.
+#[test]
+fn an_offer_ends_with_its_ranks_call() {
+    run(Setup::Threads(2), |world| {
+        let line = world.on_mesh(&"2x1".parse()?)?;
+        let attempt = || exchange::<f64>(&line, (3, 1 << 20), Halo::widths([1, 0]).periodic());
+        if line.rank() == 0 {
+            line.set_timeout(Some(std::time::Duration::from_millis(5)));
+            assert_eq!(attempt().unwrap_err().kind(), rankwise::ErrorKind::Timeout);
+            return world.send(&0, 1, 0);
+        }
+        rankwise_testkit::wait_until("rank 0", || world.try_probe(Some(0), 0).unwrap().is_some());
+        assert_eq!(attempt().unwrap_err().kind(), rankwise::ErrorKind::Timeout);
         Ok(())
     });
 }

@@ -4,7 +4,7 @@
 //! fixed place in every rank's room, and two neighbours find each other's rings with no exchange.
 
 use crate::world::mesh::MeshWorld;
-use rankwise_transport::Duplex;
+use rankwise_transport::{Duplex, Loans};
 
 const LINE: usize = 64;
 /// A smaller ring could not be relied on to hold a call's terms.
@@ -17,6 +17,7 @@ const DIAGONAL_SHARE: usize = 4;
 pub(super) struct Channels {
     ranks: Vec<usize>,
     pub duplexes: Vec<Duplex>,
+    pub loans: Loans,
 }
 
 impl Channels {

@@ -4,6 +4,8 @@
 //! The first chunk opens with the sender's [`Terms`] and [`Order`]. A rank sends at once, but
 //! writes its array only when it has seen every neighbour's terms.
 
+use super::channels::Channels;
+use super::lending::{Borrowing, Loan, can_lend};
 use super::parts::{Cursor, Order};
 use super::plan::{Neighbour, Plan};
 use super::terms::Terms;
@@ -11,7 +13,7 @@ use crate::raw::Site;
 use crate::waiting::{ENQUIRY, Progress, Task};
 use crate::world::mesh::MeshWorld;
 use crate::{Error, ErrorKind, Result};
-use rankwise_transport::{Departure, Duplex, Link, Needs};
+use rankwise_transport::{Departure, Duplex, Link, Loans, Needs};
 use std::time::Duration;
 
 const LINE: usize = 64;
@@ -36,19 +38,38 @@ impl Chunking {
         Some(Self { start, capacity, bytes, chunks: bytes.div_ceil(capacity).max(1) })
     }
 
+    /// Whether to make an offer. A lender must wait for its neighbour to read, which it is spared as
+    /// long as a ring holds all its chunks.
+    pub fn suits(&self, offer: &[isize]) -> bool {
+        self.chunks > Duplex::SLOTS && size_of_val(offer) <= self.capacity
+    }
+
+    /// The data in a chunk of a sender whose parts are in this `order`.
     #[inline]
-    fn length(&self, chunk: usize) -> usize {
-        (self.bytes - chunk * self.capacity).min(self.capacity)
+    fn length(&self, chunk: usize, order: Order) -> usize {
+        let Some(before) = chunk.checked_sub(usize::from(order.offers)) else { return 0 };
+        self.bytes.saturating_sub(before * self.capacity).min(self.capacity)
     }
 }
 
 /// How far an exchange has come with one neighbour.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Trade {
+    /// How many chunks go each way, as far as is known.
+    chunks: usize,
     sent: usize,
     received: usize,
     packing: Cursor,
     unpacking: Cursor,
+    /// Only if both have made an offer.
+    borrowing: Option<Borrowing>,
+}
+
+impl Trade {
+    #[inline]
+    fn is_borrowing(&self) -> bool {
+        self.borrowing.is_some() && self.received == 0
+    }
 }
 
 pub(super) struct Exchange<'a> {
@@ -57,6 +78,7 @@ pub(super) struct Exchange<'a> {
     site: Site<'a>,
     neighbours: &'a mut [Neighbour],
     duplexes: &'a mut [Duplex],
+    loans: &'a mut Loans,
     array: *mut u8,
     /// How many neighbours' terms have been found the same as this rank's.
     agreed: usize,
@@ -70,33 +92,48 @@ impl<'a> Exchange<'a> {
     pub unsafe fn new(
         grid: &'a MeshWorld,
         plan: &'a mut Plan,
-        duplexes: &'a mut [Duplex],
+        Channels { duplexes, loans, .. }: &'a mut Channels,
         array: *mut u8,
         site: Site<'a>,
     ) -> Self {
         let (link, neighbours) = (&grid.private.group.link, &mut plan.neighbours[..]);
-        for neighbour in neighbours.iter_mut() {
-            neighbour.trade = Trade { packing: Cursor::new(neighbour.order), ..Trade::default() };
+        for Neighbour { rank, order, offer, chunking, trade, .. } in neighbours.iter_mut() {
+            let offers = offer.is_some() && can_lend(link, loans, *rank, array);
+            if offers {
+                loans.tidy(link);
+                let _ = loans.describe(link, 0, array);
+            }
+            let chunks = if offers { 1 } else { chunking.chunks };
+            *trade = Trade {
+                chunks,
+                packing: Cursor::new(Order { offers, ..*order }),
+                ..Trade::default()
+            };
         }
-        Self { grid, link, site, neighbours, duplexes, array, agreed: 0 }
+        Self { grid, link, site, neighbours, duplexes, loans, array, agreed: 0 }
     }
 
     /// Sends each neighbour its next chunk, if there is room.
     #[inline]
     fn send(&mut self) -> bool {
         let mut moved = false;
-        for Neighbour { duplex, terms, order, sides, chunking, trade, .. } in &mut *self.neighbours
+        for Neighbour { duplex, terms, offer, sides, chunking, trade, .. } in &mut *self.neighbours
         {
-            let duplex = &mut self.duplexes[*duplex];
-            let Some(slot) = duplex.reserve().filter(|_| trade.sent < chunking.chunks) else {
-                continue;
-            };
-            let length = chunking.length(trade.sent);
+            let (duplex, order) = (&mut self.duplexes[*duplex], trade.packing.order);
+            let is_due = trade.sent < trade.chunks && !trade.is_borrowing();
+            let Some(slot) = duplex.reserve().filter(|_| is_due) else { continue };
+            let mut length =
+                if trade.borrowing.is_some() { 0 } else { chunking.length(trade.sent, order) };
             // SAFETY: the slot has room for both, and the sides lie in the array. The neighbour
             // polls the slot's first line, so that is written last.
             unsafe {
                 trade.packing.copy::<true>(sides, self.array, slot.add(chunking.start), length);
                 if trade.sent == 0 {
+                    if let Some(offer) = offer.as_deref().filter(|_| order.offers) {
+                        length = size_of_val(offer);
+                        slot.add(chunking.start)
+                            .copy_from_nonoverlapping(offer.as_ptr().cast(), length);
+                    }
                     let preface = slot.add(Duplex::STAMP_BYTES);
                     preface.write(order.to_byte());
                     preface.add(1).copy_from_nonoverlapping(terms.as_ptr(), terms.len());
@@ -127,7 +164,14 @@ impl<'a> Exchange<'a> {
             if !preface[1..].starts_with(&neighbour.terms) {
                 return Err(self.mismatch(&self.neighbours[self.agreed], &preface[1..]));
             }
-            neighbour.trade.unpacking = Cursor::new(Order::from_byte(preface[0]));
+            let (trade, theirs) = (&mut neighbour.trade, Order::from_byte(preface[0]));
+            let own = trade.packing.order;
+            trade.unpacking = Cursor::new(theirs);
+            if own.offers && theirs.offers && own.by_columns == theirs.by_columns {
+                (trade.chunks, trade.borrowing) = (2, Some(Borrowing::default()));
+            } else if own.offers || theirs.offers {
+                trade.chunks = neighbour.chunking.chunks + 1;
+            }
             self.agreed += 1;
         }
         Ok(self.agreed > before)
@@ -135,31 +179,45 @@ impl<'a> Exchange<'a> {
 
     /// Takes each neighbour's next chunk, if it has come.
     #[inline]
-    fn receive(&mut self) -> bool {
+    fn receive(&mut self) -> Result<bool> {
         let mut moved = false;
-        for Neighbour { duplex, rims, chunking, trade, .. } in &mut *self.neighbours {
-            let duplex = &mut self.duplexes[*duplex];
-            if trade.received < chunking.chunks
-                && let Some(slot) = duplex.arrival(0)
-            {
-                let length = chunking.length(trade.received);
-                // SAFETY: the neighbour agrees, so the chunk has that length. The rims lie in the array.
-                unsafe {
-                    let packed = slot.add(chunking.start).cast_mut();
-                    trade.unpacking.copy::<false>(rims, self.array, packed, length);
+        for Neighbour { rank, duplex, rims, chunking, trade, .. } in &mut *self.neighbours {
+            let (duplex, order) = (&mut self.duplexes[*duplex], trade.unpacking.order);
+            let Some(slot) = (trade.received < trade.chunks).then(|| duplex.arrival(0)).flatten()
+            else {
+                continue;
+            };
+            let (packed, array) = (slot.wrapping_add(chunking.start), self.array);
+            match &mut trade.borrowing {
+                Some(borrowing) if !borrowing.is_done(rims) => {
+                    let (offer, by_columns) = (packed.cast(), order.by_columns);
+                    let loan = Loan { lender: *rank, offer, by_columns, array, rims };
+                    // SAFETY: the neighbour agrees, and this is its first chunk.
+                    moved |= unsafe { borrowing.advance(self.link, self.loans, loan) }?;
+                    continue;
                 }
-                duplex.release();
-                (trade.received, moved) = (trade.received + 1, true);
+                Some(_) => {}
+                None => {
+                    let length = chunking.length(trade.received, order);
+                    // SAFETY: the neighbour agrees, so the chunk has that length. The rims lie in the array.
+                    unsafe {
+                        trade.unpacking.copy::<false>(rims, array, packed.cast_mut(), length)
+                    };
+                }
             }
+            duplex.release();
+            (trade.received, moved) = (trade.received + 1, true);
         }
-        moved
+        Ok(moved)
     }
 
-    /// The neighbours that have yet to send the chunk that is `ahead` of the next to be taken.
+    /// The neighbours that have yet to send the chunk that is `ahead` of the next to be taken, or
+    /// whose arrays have yet to be copied.
     fn lacking(&self, ahead: impl Fn(usize) -> usize) -> impl Iterator<Item = usize> {
-        let lacks = move |Neighbour { duplex, chunking, trade, .. }: &&Neighbour| {
-            let left = chunking.chunks - trade.received;
-            left > 0 && self.duplexes[*duplex].arrival(ahead(left)).is_none()
+        let lacks = move |Neighbour { duplex, trade, .. }: &&Neighbour| {
+            let left = trade.chunks - trade.received;
+            trade.is_borrowing()
+                || (left > 0 && self.duplexes[*duplex].arrival(ahead(left)).is_none())
         };
         self.neighbours.iter().filter(lacks).map(|neighbour| neighbour.rank)
     }
@@ -193,8 +251,8 @@ impl Task for Exchange<'_> {
         if self.agreed < self.neighbours.len() {
             return Ok(if moved { Progress::Moved } else { Progress::Stuck });
         }
-        moved |= self.receive();
-        let is_done = |n: &Neighbour| n.trade.sent.min(n.trade.received) == n.chunking.chunks;
+        moved |= self.receive()?;
+        let is_done = |n: &Neighbour| n.trade.sent.min(n.trade.received) == n.trade.chunks;
         Ok(match moved {
             _ if self.neighbours.iter().all(is_done) => Progress::Done,
             true => Progress::Moved,
@@ -235,6 +293,10 @@ impl Task for Exchange<'_> {
     }
 
     fn abandon(&mut self, error: Error) -> Error {
-        self.grid.fail(error)
+        let first = self.grid.fail(error);
+        if self.neighbours.iter().any(|neighbour| neighbour.trade.packing.order.offers) {
+            self.link.await_borrowers();
+        }
+        first
     }
 }

@@ -2,10 +2,11 @@
 //!
 //! Each part of a halo comes straight from the rank that owns it, corners too, as a [`plan`] sets
 //! out. An [`exchange`] sends each neighbour the call's [`terms`] and its [`parts`], through
-//! [`channels`] that last as long as the mesh.
+//! [`channels`] that last as long as the mesh. Large parts may go by [`lending`] instead.
 
 mod channels;
 mod exchange;
+mod lending;
 mod parts;
 mod plan;
 mod terms;
@@ -161,7 +162,7 @@ impl MeshWorld {
         let bytes = plan.bytes_out;
         // SAFETY: the caller's promise, and the plan serves the array.
         unsafe {
-            let mut exchange = Exchange::new(self, plan, &mut channels.duplexes, array.start, site);
+            let mut exchange = Exchange::new(self, plan, channels, array.start, site);
             // The wait is the user's group's, so it has that one's time-out and ends with its errors.
             self.group.attend(name, site, &mut exchange, |_| bytes)?;
             plan.wrap(array.start);

@@ -18,22 +18,24 @@ pub(super) struct Order {
     /// Whether each part's first index changes fastest.
     pub by_columns: bool,
     pub woven: bool,
+    /// Whether its first chunk has an [offer](super::lending), and no data.
+    pub offers: bool,
 }
 
 impl Order {
     pub fn new(parts: &[Part], by_columns: bool) -> Self {
         let short = |part: &&Part| part.layout(by_columns).run() < LONG_RUN.min(part.bytes);
-        Self { by_columns, woven: parts.iter().filter(short).count() > 1 }
+        Self { by_columns, woven: parts.iter().filter(short).count() > 1, offers: false }
     }
 
     #[inline]
     pub fn to_byte(self) -> u8 {
-        u8::from(self.by_columns) | u8::from(self.woven) << 1
+        u8::from(self.by_columns) | u8::from(self.woven) << 1 | u8::from(self.offers) << 2
     }
 
     #[inline]
     pub fn from_byte(byte: u8) -> Self {
-        Self { by_columns: byte & 1 != 0, woven: byte & 2 != 0 }
+        Self { by_columns: byte & 1 != 0, woven: byte & 2 != 0, offers: byte & 4 != 0 }
     }
 }
 
@@ -42,6 +44,7 @@ pub(super) struct Part {
     pub window: Window,
     /// By rows, and by columns.
     layouts: [Layout; 2],
+    pub element_size: usize,
     pub bytes: usize,
 }
 
@@ -52,7 +55,7 @@ impl Part {
             layout.set(&window.view(std::ptr::null_mut()), element_size, None, by_columns);
             layout
         });
-        Self { bytes: window.len() * element_size, window, layouts }
+        Self { bytes: window.len() * element_size, window, layouts, element_size }
     }
 
     #[inline]
@@ -64,7 +67,7 @@ impl Part {
 /// A place in the series.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Cursor {
-    order: Order,
+    pub order: Order,
     part: usize,
     /// Where the current tile starts in each part, and how much of this part's has been copied.
     tile: usize,

@@ -7,6 +7,7 @@
 use super::Halo;
 use super::channels::Channels;
 use super::exchange::{Chunking, Trade};
+use super::lending;
 use super::parts::{Order, Part};
 use super::terms::Terms;
 use crate::Boundary;
@@ -44,6 +45,8 @@ pub(super) struct Neighbour {
     pub sides: Vec<Part>,
     pub rims: Vec<Part>,
     pub order: Order,
+    /// What it is sent first, if the array can be lent to it.
+    pub offer: Option<Vec<isize>>,
     pub chunking: Chunking,
     pub trade: Trade,
 }
@@ -101,6 +104,8 @@ impl Plan {
             let slot_bytes = channels.duplexes[neighbour.duplex].slot_bytes();
             neighbour.chunking = Chunking::new(&neighbour.terms, bytes, slot_bytes)
                 .ok_or("its array has too many long axes to describe")?;
+            neighbour.offer = lending::offer(&neighbour.sides, plan.by_columns)
+                .filter(|offer| neighbour.chunking.suits(offer));
             plan.bytes_out += bytes;
         }
         Ok(plan)
