@@ -45,6 +45,10 @@ pub fn ward(order: &Order) -> Result<()> {
         if let Role::Fault(scenario) = &order.role {
             command.envs(scenario.variables(&order.setup));
         }
+        if let Role::Soak(_) = order.role {
+            // What each thread keeps of its freed blocks counts as in use, and slowly grows.
+            command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+        }
         // A backtrace costs more than all the rest of a job.
         command.env("RUST_BACKTRACE", "0");
         command.current_dir(&folder).stdin(Stdio::null()).stdout(io::stderr());
