@@ -42,7 +42,7 @@ enum Suite {
     Fuzz,
     /// The tests for aarch64 under qemu, and its results against this machine's, bit for bit
     Aarch64,
-    /// 256 ranks, ten times the size, a CPU quota, no /dev/shm, 2 GiB over TCP and MPI; needs root
+    /// 256 ranks, ten times the size, cgroups, no /dev/shm, 2 GiB over TCP and MPI; needs root
     Limits,
     /// The tests that need about 9 GiB of memory
     Large,
@@ -121,7 +121,8 @@ const UNCHECKED: [&str; 5] =
 
 fn tsan() -> Result<Command> {
     let mut cargo = targets::cargo_of("xtask/rust-source.yml", "tsan")?;
-    cargo.env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", "-Zsanitizer=thread");
+    // It sees only those system calls that pass through libc.
+    cargo.env("RUSTC_BOOTSTRAP", "1").env("RUSTFLAGS", "-Zsanitizer=thread --cfg rustix_use_libc");
     // Some tests ask for more memory than there is.
     cargo.env("TSAN_OPTIONS", "allocator_may_return_null=1").env("RANKWISE_TEST_THREADS_ONLY", "1");
     cargo.args(["test", "-Zbuild-std", "--target", "x86_64-unknown-linux-gnu"]).args(CORE_TESTS);
