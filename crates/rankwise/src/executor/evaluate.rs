@@ -32,6 +32,7 @@ struct Line(#[expect(dead_code)] [u8; 64]);
 pub(crate) struct Scratch(Vec<Line>);
 
 impl Scratch {
+    #[inline]
     pub fn room(&mut self, bytes: usize) -> *mut u8 {
         if self.0.len() * size_of::<Line>() < bytes {
             self.0.resize(bytes.div_ceil(size_of::<Line>()), Line([0; 64]));
@@ -156,6 +157,43 @@ impl Combiner<'_> {
             } else {
                 self.evaluate_blocks(scratch, operands, action, sinks, count);
             }
+        }
+    }
+
+    /// Whether so many elements need no conversion, and their intermediate results no blocks.
+    #[inline]
+    pub fn is_one_plain_block(&self, count: usize) -> bool {
+        self.kernel.wide.is_none() && count * self.element_size <= BLOCK
+    }
+
+    /// [`Combiner::evaluate`] for a total of [one plain block](Combiner::is_one_plain_block), in few
+    /// instructions. Ranks that take turns on a core find all their code cold.
+    ///
+    /// # Safety
+    ///
+    /// As there. There are several operands, and they and the result are packed.
+    #[inline(always)]
+    pub unsafe fn total(
+        &self,
+        scratch: &mut Scratch,
+        operands: impl ExactSizeIterator<Item = Operand>,
+        result: *mut u8,
+        count: usize,
+    ) {
+        let (mut stack, mut depth, mut merges_left) = ([null(); DEPTH], 0, operands.len() - 1);
+        let stride = (count * self.element_size).next_multiple_of(size_of::<Line>());
+        let levels = scratch.room(operands.len().min(DEPTH) * stride);
+        for Operand { port, merges } in operands {
+            stack[depth] = port.address().expect("it is packed").cast_const();
+            for _ in 0..merges {
+                (depth, merges_left) = (depth - 1, merges_left - 1);
+                let out =
+                    if merges_left == 0 { result } else { levels.wrapping_add(depth * stride) };
+                // SAFETY: the caller's promise, and the scratch has a level for each value on the stack.
+                unsafe { self.combine([out, null_mut()], stack[depth], stack[depth + 1], count) };
+                stack[depth] = out;
+            }
+            depth += 1;
         }
     }
 

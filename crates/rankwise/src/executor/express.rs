@@ -541,10 +541,12 @@ unsafe fn combine_many(
     result: *mut u8,
     count: usize,
 ) {
-    let mut operands = SmallVec::<[_; RADIX]>::new();
-    for sender in 0..ranks {
-        operands.push(operand(&payloads, own, sender, ranks));
+    let operands = (0..ranks).map(|sender| operand(&payloads, own, sender, ranks));
+    if ranks > 1 && combiner.is_one_plain_block(count) {
+        // SAFETY: the caller passes packed ports of `count` elements.
+        return unsafe { combiner.total(scratch, operands, result, count) };
     }
+    let operands = SmallVec::<[_; RADIX]>::from_iter(operands);
     let sinks = [Port::packed(result, false)];
     // SAFETY: the caller passes ports of `count` elements.
     unsafe { combiner.evaluate(scratch, &operands, Action::Total, &sinks, count) };

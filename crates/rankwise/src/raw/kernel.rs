@@ -104,14 +104,36 @@ impl<'a> Kernel<'a> {
     }
 }
 
-/// A [`Combine`] for `operator`, in the widest vector instructions that the processor has.
+/// A [`Combine`] for `operator`.
 ///
 /// # Safety
 ///
 /// Each pointer but a null `copy` leads to `count` valid elements of type `T`.
+#[inline]
+pub(super) unsafe fn zip<T: Copy, F: Fn(T, T) -> T>(
+    operator: &F,
+    out: *mut u8,
+    copy: *mut u8,
+    left: *const u8,
+    right: *const u8,
+    count: usize,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        // One number is not worth the choice of instructions.
+        if const { size_of::<T>() <= 16 } && count == 1 && copy.is_null() {
+            let (left, right) =
+                (left.cast::<T>().read_unaligned(), right.cast::<T>().read_unaligned());
+            return out.cast::<T>().write_unaligned(operator(left, right));
+        }
+        zip_vectors(operator, out, copy, left, right, count)
+    }
+}
+
+/// [`zip`] in the widest vector instructions that the processor has.
 #[cfg_attr(target_family = "wasm", target_feature(enable = "simd128"))]
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx512dq+avx512vl", "x86_64+avx2",))]
-pub(super) unsafe fn zip<T: Copy, F: Fn(T, T) -> T>(
+unsafe fn zip_vectors<T: Copy, F: Fn(T, T) -> T>(
     operator: &F,
     out: *mut u8,
     copy: *mut u8,
