@@ -2,7 +2,7 @@
 
 use super::{scrambled, shapes, unravel};
 use crate::support::{
-    Dice, Setup, assert_error, everywhere, neighbours, noise, on_sizes, panic_holding, run,
+    Dice, Setup, assert_error, everywhere, neighbours, noise, on_sizes, panic_holding, pause, run,
 };
 use rankwise::Boundary::{Open, Periodic};
 use rankwise::ErrorKind::{InvalidArgument, Mismatch};
@@ -173,6 +173,28 @@ fn an_offer_ends_with_its_ranks_call() {
         }
         rankwise_testkit::wait_until("rank 0", || world.try_probe(Some(0), 0).unwrap().is_some());
         assert_eq!(attempt().unwrap_err().kind(), rankwise::ErrorKind::Timeout);
+        Ok(())
+    });
+}
+
+/// Rank 3 never comes, so its neighbours fail and free their arrays while rank 1 copies from them.
+#[test]
+fn a_rank_that_fails_keeps_its_array_until_no_neighbour_reads_it() {
+    run(Setup::Threads(4), |world| {
+        for turn in 0..8 {
+            let ring = world.on_mesh(&"4x1".parse()?)?;
+            // So large that the system has the pages back as soon as it is dropped.
+            let mut array = Array2::<u8>::zeros((3, 16 << 20));
+            world.barrier()?;
+            if ring.rank() == 3 {
+                pause(turn);
+                panic_holding(ring);
+                continue;
+            }
+            let error = ring.exchange_halo(&mut array, &Halo::widths([1, 0])).unwrap_err();
+            drop(array);
+            assert_error(&error, rankwise::ErrorKind::RankFailed, Some(3), &["out of range"]);
+        }
         Ok(())
     });
 }
