@@ -510,7 +510,12 @@ impl<'a, const AXES: usize> Express<'a, AXES> {
         let count = self.output.map_or(0, |output| output.len);
         // SAFETY: each operand has as many elements as the output.
         unsafe {
-            if ranks == 2 {
+            if ranks == 1 {
+                let only = operand(payloads, own, 0, 1).port;
+                if !only.coincides(&sinks[0]) {
+                    only.read(result, piece);
+                }
+            } else if ranks == 2 {
                 let operands = [operand(payloads, own, 0, 2), operand(payloads, own, 1, 2)];
                 combiner.evaluate(scratch, &operands, Action::Total, &sinks, count);
             } else {
@@ -542,7 +547,7 @@ unsafe fn combine_many(
     count: usize,
 ) {
     let operands = (0..ranks).map(|sender| operand(&payloads, own, sender, ranks));
-    if ranks > 1 && combiner.is_one_plain_block(count) {
+    if combiner.is_one_plain_block(count) {
         // SAFETY: the caller passes packed ports of `count` elements.
         return unsafe { combiner.total(scratch, operands, result, count) };
     }

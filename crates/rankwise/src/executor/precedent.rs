@@ -82,6 +82,8 @@ pub(super) struct Precedent {
     signature: SmallVec<[u64; 20]>,
     proposed: SmallVec<[u64; 5]>,
     agreed: SmallVec<[u64; 5]>,
+    /// What those leave open: see [`uneven_lengths`].
+    lengths: Vec<usize>,
     /// `None` until it has been chosen for those terms.
     pub course: Option<Course>,
     pub bindings: Bindings,
@@ -125,6 +127,18 @@ impl Member {
     }
 }
 
+/// The length of each input along the ragged axis, if they differ.
+#[inline]
+fn uneven_lengths(agreement: Agreement, request: &Request) -> impl Iterator<Item = usize> {
+    let Agreement { link, terms, .. } = agreement;
+    let senders = match request.collective.joins() {
+        _ if terms.has(flag::EVEN) => 0..0,
+        true => 0..link.size(),
+        false => request.root..request.root + 1,
+    };
+    senders.filter_map(move |sender| Some(agreement.length(sender, terms.ragged?)))
+}
+
 impl Precedents {
     pub fn new() -> Self {
         let signature = Signature { digest: 0, len: 0, words: [0; WORDS] };
@@ -163,10 +177,12 @@ impl Precedents {
         request: &Request,
         recurs: bool,
     ) {
+        let holds = |Precedent { agreed, lengths, .. }: &Precedent| {
+            agreement.terms.is(agreed)
+                && uneven_lengths(agreement, request).eq(lengths.iter().copied())
+        };
         match recall {
-            Recall::Known(index) if agreement.terms.is(&self.kept[index].agreed) => {
-                self.current = index;
-            }
+            Recall::Known(index) if holds(&self.kept[index]) => self.current = index,
             _ => self.record(recall, agreement, request, recurs),
         }
     }
@@ -178,23 +194,28 @@ impl Precedents {
             _ => self.vacancy(head),
         };
         self.digests[self.current] = head;
-        let Precedent { signature, proposed, agreed, course, .. } = &mut self.kept[self.current];
+        let Precedent { signature, proposed, agreed, lengths, course, .. } =
+            &mut self.kept[self.current];
         *course = None;
         signature.clear();
+        if !recurs || matches!(recall, Recall::Unfit) {
+            return;
+        }
         let mut own = Terms::new();
         // SAFETY: this rank has published its terms.
         unsafe { own.read(agreement.post(agreement.link.rank())) };
-        // Agreed terms do not give the lengths of uneven pieces, and terms alone carry no input.
-        let carried = own.has(flag::CARRIED) && request.input.is_some();
-        let repeatable = agreement.terms.has(flag::EVEN) && !carried;
-        if recurs && repeatable && !matches!(recall, Recall::Unfit) {
-            signature.extend_from_slice(self.signature.words());
-            self.digests[self.current] = self.signature.digest;
-            for (words, terms) in [(proposed, &own), (agreed, agreement.terms)] {
-                words.clear();
-                words.extend(terms.listed());
-            }
+        // To post the same terms again would not put the input there.
+        if own.has(flag::CARRIED) && request.input.is_some() {
+            return;
         }
+        signature.extend_from_slice(self.signature.words());
+        self.digests[self.current] = self.signature.digest;
+        for (words, terms) in [(proposed, &own), (agreed, agreement.terms)] {
+            words.clear();
+            words.extend(terms.listed());
+        }
+        lengths.clear();
+        lengths.extend(uneven_lengths(agreement, request));
     }
 
     /// A place that a like call has left empty, and so has the room; or a new one, or the oldest.

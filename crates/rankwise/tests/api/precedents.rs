@@ -6,7 +6,7 @@ use rankwise::raw::{Collective, Tuning};
 use rankwise::{ErrorKind, Result, World, op};
 use std::ops::Range;
 
-/// A call whose pieces are all alike, as the express and precedents need them.
+/// A call whose pieces are all alike, as the express needs them.
 fn even(seed: usize, size: usize, elements: Range<usize>) -> Trial {
     let trial = Trial::random(seed, size, elements);
     let mut shape = trial.shapes.iter().max().unwrap().clone();
@@ -18,12 +18,15 @@ fn even(seed: usize, size: usize, elements: Range<usize>) -> Trial {
 
 /// Makes two calls in turn, with new values in new arrays, while one rank strays now and then.
 fn repeat(world: &World, trials: [Trial; 2]) -> Result<()> {
-    for turn in 0..7 {
+    for turn in 0..8 {
         for trial in &trials {
             let (mut trial, odd) = (Trial { turn, ..trial.clone() }, trial.seed % world.size());
+            let next = (odd + 1) % world.size();
             match turn {
                 2 => trial.deviant = Some(odd),
-                4 if trial.collective.joins() => trial.shapes[odd][trial.join] /= 2,
+                4 | 5 if trial.collective.joins() => trial.shapes[odd][trial.join] /= 2,
+                // The pieces come to the same length in all, and so does the longest.
+                6 if trial.collective.joins() => trial.shapes[next][trial.join] /= 2,
                 4 => trial.memory = Memory::Mixed,
                 _ => {}
             }
