@@ -70,19 +70,8 @@ impl Trial {
     pub fn of_lists(collective: Collective, size: usize, length: usize, memory: Memory) -> Self {
         let (seed, shapes) = (length + collective as usize, vec![vec![length]; size]);
         let (root, style, form) = (seed % size, Some(Style::RowMajor), Some(Form::IntoView));
-        Self {
-            seed,
-            collective,
-            shapes,
-            split: 0,
-            join: 0,
-            root,
-            memory,
-            style,
-            form,
-            turn: 0,
-            deviant: None,
-        }
+        let (split, join, turn, deviant) = (0, 0, 0, None);
+        Self { seed, collective, shapes, split, join, root, memory, style, form, turn, deviant }
     }
 
     pub(crate) fn part(&self, rank: usize) -> Part {

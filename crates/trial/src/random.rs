@@ -38,18 +38,7 @@ impl Trial {
             [Some(Style::RowMajor), Some(Style::ColumnMajor), None, None, None][dice.below(5)];
         let form = (dice.below(2) == 0).then(|| dice.pick(&Form::ALL));
         let (root, memory) = (dice.below(size), dice.pick(&Memory::ALL));
-        Self {
-            seed,
-            collective,
-            shapes,
-            split,
-            join,
-            root,
-            memory,
-            style,
-            form,
-            turn: 0,
-            deviant: None,
-        }
+        let (turn, deviant) = (0, None);
+        Self { seed, collective, shapes, split, join, root, memory, style, form, turn, deviant }
     }
 }

@@ -4,7 +4,8 @@
 //! is left out where it can be. Neighbours, who trade posts, then each write the lines that they read.
 
 use super::Member;
-use super::evaluate::{Combiner, Operand, copy};
+use super::copy::copy;
+use super::evaluate::{Combiner, Operand};
 use super::geometry::Agreement;
 use super::port::Port;
 use super::terms::{IN_LINE, Post};

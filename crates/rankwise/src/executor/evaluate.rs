@@ -1,6 +1,8 @@
-//! Copies and combines one chunk of a step.
+//! Combines one chunk of a step.
 
-use super::port::{Place, Port, copy_stretches, in_stretches};
+use super::copy::{LARGEST_BLOCK, LONG_RUN, STAGING_BLOCK, blocks, copy};
+use super::port::{Place, Port, in_stretches};
+use super::scratch::{Line, Scratch};
 use crate::raw::{Combine, Kernel, Wide};
 use rankwise_plan::Action;
 use std::ops::Range;
@@ -9,106 +11,16 @@ use std::ptr::{null, null_mut};
 /// Intermediate results are worked out this many bytes at a time, so that they stay in the
 /// first-level cache.
 const BLOCK: usize = 4096;
-/// A block grows up to this size for the sake of a transposed array.
-const LARGEST_BLOCK: usize = 256 << 10;
-/// Packing straight into a slot would fetch each cache line from its last reader, only to overwrite
-/// it. A long `memcpy` does not, so from this many bytes on a block is packed first, and copied.
-const STAGED_FROM: usize = 8 << 10;
-const STAGING_BLOCK: usize = 16 << 10;
-/// Runs of this many bytes, and of so many elements if they are combined, are worked on where they lie.
-const LONG_RUN: usize = 256;
+/// A [long run](LONG_RUN) is combined where it lies if it also has so many elements.
 const LONG_RUN_ELEMENTS: usize = 64;
-/// A traded slot of up to this size is still in the cache of the rank that read it.
-const TRADED_UP_TO: usize = 64 << 10;
 /// Above the depth of the promised tree for any number of ranks on a host.
 const DEPTH: usize = rankwise_transport::MAX_RANKS.ilog2() as usize + 2;
-
-#[derive(Clone, Copy)]
-#[repr(align(64))]
-struct Line(#[expect(dead_code)] [u8; 64]);
-
-/// Working memory that is kept from call to call.
-#[derive(Default)]
-pub(crate) struct Scratch(Vec<Line>);
-
-impl Scratch {
-    #[inline]
-    pub fn room(&mut self, bytes: usize) -> *mut u8 {
-        if self.0.len() * size_of::<Line>() < bytes {
-            self.0.resize(bytes.div_ceil(size_of::<Line>()), Line([0; 64]));
-        }
-        self.0.as_mut_ptr().cast()
-    }
-}
 
 /// A source, and how often the top two values are combined once it has been pushed.
 #[derive(Clone, Copy)]
 pub(crate) struct Operand {
     pub port: Port,
     pub merges: u32,
-}
-
-/// Copies `bytes` bytes to each sink that is not the source itself.
-///
-/// # Safety
-///
-/// Every port holds that many bytes, and they do not overlap in any other way.
-#[inline]
-pub(crate) unsafe fn copy(scratch: &mut Scratch, source: Port, sinks: &[Port], bytes: usize) {
-    let Some(from) = source.address() else {
-        // SAFETY: the caller's promise.
-        return unsafe { copy_strided(scratch, source, sinks, bytes) };
-    };
-    for sink in sinks.iter().filter(|sink| !sink.coincides(&source)) {
-        // SAFETY: the caller's promise.
-        unsafe { sink.write(from, bytes) };
-    }
-}
-
-/// Cuts `0..count` into blocks of at most `most`, one of which ends at `lead`.
-fn blocks(count: usize, most: usize, lead: usize) -> impl Iterator<Item = Range<usize>> + Clone {
-    let early = if count > most { (most - lead % most) % most } else { 0 };
-    let block = move |first: usize| first.saturating_sub(early)..(first + most - early).min(count);
-    (0..count + early).step_by(most).map(block)
-}
-
-/// Packs the source once: into a sink if one is fit for that, and else block by block.
-unsafe fn copy_strided(scratch: &mut Scratch, source: Port, sinks: &[Port], bytes: usize) {
-    let sinks = sinks.iter().filter(|sink| !sink.coincides(&source));
-    let Some(grain) = sinks.clone().map(Port::grain).max() else { return };
-    let long = |port: &Port| port.run() >= LONG_RUN;
-    if long(&source) && sinks.clone().all(|sink| sink.address().is_none() && long(sink)) {
-        for &sink in sinks {
-            // SAFETY: the caller's promise.
-            unsafe { copy_stretches(source, sink, bytes) };
-        }
-        return;
-    }
-    let fit = |sink: &&Port| {
-        sink.target().is_some()
-            && match sink.place {
-                Place::Own => true,
-                Place::Traded => bytes <= TRADED_UP_TO,
-                Place::Borrowed | Place::Shared => bytes < STAGED_FROM,
-            }
-    };
-    let best = sinks.clone().filter(fit).min_by_key(|sink| sink.place != Place::Own);
-    let (room, most) = match best.and_then(Port::target) {
-        Some(packed) => (packed, bytes.max(1)),
-        None => {
-            let most = grain.max(source.grain()).min(bytes).clamp(STAGING_BLOCK, LARGEST_BLOCK);
-            (scratch.room(most.min(bytes)), most)
-        }
-    };
-    for block in blocks(bytes, most, source.lead()) {
-        // SAFETY: the range lies within every port, and fits the room.
-        unsafe {
-            source.after(block.start).read(room, block.len());
-            for sink in sinks.clone().filter(|sink| sink.address() != Some(room)) {
-                sink.after(block.start).write(room, block.len());
-            }
-        }
-    }
 }
 
 /// An operator and the size of the elements that it works on.
@@ -396,21 +308,6 @@ impl Block<'_> {
                 right = room;
             }
             self.finish(*bottom, right, sinks);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn blocks_cover_their_range_and_meet_the_lead() {
-        for (count, most, lead) in (0..4000).map(|n| (n % 40, n / 40 % 10 + 1, n / 400 * 3)) {
-            let all = Vec::from_iter(blocks(count, most, lead));
-            assert!(all.iter().cloned().flatten().eq(0..count));
-            assert!(all.iter().all(|block| (1..=most).contains(&block.len())));
-            assert!(count <= most.max(lead) || all.iter().any(|block| block.start == lead));
         }
     }
 }

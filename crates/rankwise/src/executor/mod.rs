@@ -8,6 +8,7 @@
 mod binding;
 mod call;
 mod carried;
+mod copy;
 mod diagnose;
 mod evaluate;
 mod express;
@@ -18,6 +19,7 @@ mod plans;
 mod port;
 mod precedent;
 mod propose;
+mod scratch;
 mod steps;
 mod terms;
 mod transfer;
@@ -44,11 +46,11 @@ pub(crate) struct Member {
     terms: terms::Terms,
     outline: geometry::Outline,
     layouts: [layout::Layout; 2],
-    scratch: evaluate::Scratch,
+    scratch: scratch::Scratch,
     /// A carried scan's result so far.
-    prefix: evaluate::Scratch,
+    prefix: scratch::Scratch,
     /// The express's packed copies of a strided input and result.
-    packed: evaluate::Scratch,
+    packed: scratch::Scratch,
     transfer: transfer::Transfer,
 }
 

@@ -1,8 +1,10 @@
 //! Runs a bound plan's steps, a chunk at a time.
 
 use super::binding::{Bindings, Task};
-use super::evaluate::{Combiner, Operand, Scratch, copy};
+use super::copy::copy;
+use super::evaluate::{Combiner, Operand};
 use super::port::{Place, Port};
+use super::scratch::Scratch;
 use rankwise_plan::{Plan, Sink, Source};
 use rankwise_transport::platform::MIRRORED;
 use rankwise_transport::{Link, Loans};

@@ -2,10 +2,11 @@
 
 use super::Progress;
 use super::binding::describe;
-use super::evaluate::{Combiner, Scratch};
+use super::evaluate::Combiner;
 use super::geometry::{Agreement, Outline};
 use super::plans::{Course, Plans};
 use super::precedent::{Precedent, Precedents};
+use super::scratch::Scratch;
 use super::steps::Steps;
 use super::terms::flag;
 use crate::Result;

@@ -1,19 +1,15 @@
-//! A short cut for the calls that loops make most: small arrays, even pieces, outputs that already
-//! have their shape, and few enough ranks for one round.
-//!
-//! Such a call is a cache-line transfer and little else, so the general code would double its time.
-//! Here a rank writes the post that [`propose`](super::propose) would, and checks that its peers'
-//! posts are just what it expects. On any surprise, or a wait, a [`Call`](super::call::Call) takes
-//! over, so each rank may go either way in the same call.
+//! One call on the express, written once and compiled for each collective and kind of array.
 
-use super::Member;
-use super::carried::Payloads;
-use super::evaluate::{Combiner, Operand, Scratch};
-use super::layout::Layout;
-use super::port::Port;
-use super::terms::{Form, Head, OPEN, Post, Terms, flag};
+use super::{ANY, Attempt, Gist};
+use crate::executor::Member;
+use crate::executor::carried::Payloads;
+use crate::executor::evaluate::{Combiner, Operand};
+use crate::executor::layout::Layout;
+use crate::executor::port::Port;
+use crate::executor::scratch::Scratch;
+use crate::executor::terms::{Form, OPEN, Post, Terms, flag};
 use crate::raw::{Collective, Kernel, MAX_DIMENSIONS, Request, View, release_interpreter};
-use rankwise_plan::{Action, RADIX, carry_limit, merges};
+use rankwise_plan::{Action, RADIX, merges};
 use rankwise_transport::platform::MIRRORED;
 use rankwise_transport::{Link, Loans, Waiter, prefetch_to_write};
 use smallvec::SmallVec;
@@ -24,78 +20,10 @@ const LOOKS: usize = 256;
 const TURNS: u32 = 4;
 const NEEDED: u16 = flag::SOUND | flag::CARRIED | flag::FITS_IF_EVEN | flag::EVEN;
 
-pub(crate) enum Attempt {
-    /// Nothing has been done.
-    Declined,
-    /// The call has its number, and its first post is published.
-    Begun,
-    Done,
-}
-
-/// For arrays that are not packed numbers or lists, in place of their number of axes.
-const ANY: usize = 2;
-
-/// The first two words of a call's terms, but that the flags pick its copy of the express.
-///
-/// A typed call knows nearly all of them as it is compiled, so they are worked out in line.
-#[derive(Clone, Copy)]
-pub(crate) struct Gist(u64, u64);
-
-impl Gist {
-    #[cfg_attr(not(debug_assertions), inline(always))]
-    pub fn of(request: &Request) -> Self {
-        let axes = |view: &Option<View>| match view {
-            Some(view) if view.strides().is_none() => Some(view.shape().len().min(ANY)),
-            Some(_) => Some(ANY),
-            None => None,
-        };
-        let (input, output) = (axes(&request.input), axes(&request.output.view));
-        let alike = input.zip(output).is_none_or(|(input, output)| input == output);
-        let first = request.split_axis | request.join_axis == 0;
-        let axes = input.or(output).filter(|_| alike & first).unwrap_or(ANY);
-        let element = request
-            .element
-            .filter(|element| element.kind.name().is_none() && element.size <= u32::MAX as usize);
-        let usual = element.is_some()
-            && !request.chosen
-            && request.objection.is_none()
-            && !request.is_laborious();
-        let copy = if usual { 1 + request.collective as usize * (ANY + 1) + axes } else { 0 };
-        Self(
-            bytemuck::cast(Head::of(request)),
-            bytemuck::cast(Form::new(element, None, copy as u16)),
-        )
-    }
-}
-
-type Specialised = unsafe fn(&Link, &mut Member, &mut Request, Gist) -> Attempt;
-
-/// The code for each collective and kind of array, with the others' branches compiled away.
-static COPIES: [Specialised; 1 + Collective::ALL.len() * (ANY + 1)] = {
-    macro_rules! copies {
-        ($($collective:literal)*) => {
-            [|_, _, _, _| Attempt::Declined, $(run::<$collective, 0>, run::<$collective, 1>, run::<$collective, ANY>),*]
-        };
-    }
-    copies!(0 1 2 3 4 5 6 7 8 9)
-};
-
 /// # Safety
 ///
-/// As for [`World::execute`](crate::World::execute), and the gist is the request's.
-#[inline(always)]
-pub(crate) unsafe fn attempt(
-    link: &Link,
-    member: &mut Member,
-    request: &mut Request,
-    gist: Gist,
-) -> Attempt {
-    let copy = bytemuck::cast::<_, Form>(gist.1).flags;
-    // SAFETY: the caller's promise.
-    unsafe { COPIES[usize::from(copy)](link, member, request, gist) }
-}
-
-unsafe fn run<const COLLECTIVE: usize, const AXES: usize>(
+/// As for [`attempt`](super::attempt), and the gist picks this copy.
+pub(super) unsafe fn run<const COLLECTIVE: usize, const AXES: usize>(
     link: &Link,
     member: &mut Member,
     request: &mut Request,
@@ -117,26 +45,6 @@ unsafe fn run<const COLLECTIVE: usize, const AXES: usize>(
         received.resize(link.size(), joined);
     }
     attempt
-}
-
-/// For each collective, the least input that is too large for the express: if peers could not borrow
-/// it, and if they could.
-#[derive(Default)]
-pub(super) struct Bounds([[usize; 2]; Collective::ALL.len()]);
-
-impl Bounds {
-    pub fn new(link: &Link, member: &Member) -> Self {
-        let open = member.tuning.carry && member.rounds.len() == 1 && !link.spans_hosts();
-        let plans = &member.transfer.plans;
-        let bound = |collective, shared| match open {
-            false => 0,
-            true if plans.routes(collective) => 1,
-            true => carry_limit(collective, link.size(), 1, shared || plans.one_process) + 1,
-        };
-        Self(
-            Collective::ALL.map(|collective| [false, true].map(|shared| bound(collective, shared))),
-        )
-    }
 }
 
 /// Lets the ranks that share this core have it, unless it has had its [`TURNS`].
