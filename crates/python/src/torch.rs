@@ -77,7 +77,7 @@ impl Subgroups {
 
 /// Starts a call in place of one that this rank has refused for `reason`, and does not wait for it.
 ///
-/// It fails the group: by a mismatch that shows the reason, or as a wrong argument if all refuse.
+/// If all the ranks refuse, the group goes on. If not, all get a mismatch that shows the reason.
 #[pyfunction]
 pub fn refuse(py: Python, world: &World, reason: &str) {
     let site = format!("{}, {reason}", gil::site(py).unwrap_or_default());
@@ -85,10 +85,7 @@ pub fn refuse(py: Python, world: &World, reason: &str) {
     let start = || unsafe {
         world.core().start_request(
             move || site.clone(),
-            |site| Request {
-                objection: Some("wrong arguments"),
-                ..Request::barrier(Operation::Refusal, Site::Foreign(site))
-            },
+            |site| Request::barrier(Operation::Refusal, Site::Foreign(site)),
         )
     };
     // A group that has failed already has nobody to tell.

@@ -34,18 +34,14 @@ REFUSED = [
 ]
 
 
-def test_arguments_that_all_ranks_get_wrong_fail_that_group_after_its_earlier_calls():
+def test_arguments_that_all_ranks_get_wrong_are_refused_and_the_group_goes_on():
     def body(rank, size):
         for words, call in REFUSED:
-            own, group = ones(1), dist.new_group()
-            earlier = dist.all_reduce(own, group=group, async_op=True)
             with pytest.raises(rankwise.InvalidArgumentError, match=words):
-                call(group)
-            with pytest.raises(rankwise.InvalidArgumentError, match=words):
-                dist.barrier(group)
-            assert earlier.wait()
-            assert own.item() == size
-        dist.barrier()
+                call(dist.group.WORLD)
+        own = ones(1)
+        dist.all_reduce(own)
+        assert own.item() == size
 
     run(3, body)
 
