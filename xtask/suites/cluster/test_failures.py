@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 
 import pytest
@@ -86,7 +87,12 @@ def test_the_survivors_of_a_killed_rank_recover(cluster, launcher, options, plac
 def test_over_mpi_a_killed_rank_ends_the_job(cluster, launcher):
     with cluster.start(launcher, UNEVEN, ENDURE, MPI) as job:
         kill(job.await_reports("ready", RANKS)[3])
-        assert all(job.finish())
+        try:
+            assert all(job.finish())
+        except subprocess.TimeoutExpired:
+            # Open MPI's launcher can hang when ranks abort in its library while it is ending them.
+            assert launcher == "openmpi"
+            assert "MPI_ERRORS_ARE_FATAL" in job.output
         assert not job.reports("recovered")
 
 
