@@ -16,11 +16,9 @@ impl Window {
     /// The elements of `array` at `ranges`, one for each axis, which lie within it.
     pub fn of(array: &View, element_size: usize, ranges: &[Range<usize>]) -> Self {
         let mut window = Self { offset: 0, strides: Vec::new(), shape: Vec::new() };
-        let mut packed = element_size as isize;
         for (axis, (range, &extent)) in ranges.iter().zip(array.shape()).enumerate().rev() {
             assert!(range.end <= extent);
-            let stride = array.strides().map_or(packed, |s| s[axis] * array.unit as isize);
-            packed = packed.wrapping_mul(extent as isize);
+            let stride = array.stride(axis, element_size);
             window.offset = window.offset.wrapping_add(stride.wrapping_mul(range.start as isize));
             // Such axes say nothing, and a message with few axes is cheaper to describe.
             if range.len() != 1 {
